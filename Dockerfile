@@ -1,0 +1,31 @@
+# The Airflow image. It keeps the official image's habits: /opt/airflow, user 50000, group 0.
+ARG BASE_IMAGE=debian:trixie-slim
+FROM ${BASE_IMAGE}
+
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+        ca-certificates curl libnss-unknown postgresql-client-17 procps python3 python3-venv tini tzdata \
+ && rm -rf /var/lib/apt/lists/*
+
+ENV PATH=/opt/venv/bin:/usr/lib/postgresql/17/bin:$PATH \
+    SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt \
+    PIP_CERT=/etc/ssl/certs/ca-certificates.crt
+
+# uv installs several times faster than pip, so pip installs only uv, from the same lock file.
+ARG REQUIREMENTS=requirements/airflow.txt
+COPY ${REQUIREMENTS} /tmp/requirements.txt
+RUN python3 -m venv /opt/venv \
+ && sed -n '/^uv==/,/[^\\]$/p' /tmp/requirements.txt > /tmp/uv.txt \
+ && pip install --no-cache-dir --require-hashes -r /tmp/uv.txt \
+ && uv pip install --python /opt/venv --no-cache --compile-bytecode --require-hashes -r /tmp/requirements.txt
+
+RUN useradd --uid 50000 --gid 0 --home-dir /home/airflow airflow \
+ && install -d -o airflow -g 0 -m 2775 /home/airflow /opt/airflow /opt/airflow/logs /opt/airflow/data
+COPY config/entrypoint /entrypoint
+RUN chmod 755 /entrypoint
+
+ENV AIRFLOW_HOME=/opt/airflow HOME=/home/airflow LANG=C.UTF-8 PYTHONUNBUFFERED=1 \
+    PYTHONPATH=/opt/airflow/plugins:/opt/airflow/config
+WORKDIR /opt/airflow
+USER 50000:0
+ENTRYPOINT ["tini", "--", "/entrypoint"]

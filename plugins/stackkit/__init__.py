@@ -1,0 +1,35 @@
+"""What DAGs import. Names load on first use, so a DAG pays only for what it needs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from stackkit.days import business_day as business_day
+    from stackkit.days import run_period as run_period
+    from stackkit.intake.reading import Column as Column
+    from stackkit.intake.source import Source as Source
+    from stackkit.links.sensor import wait_for as wait_for
+    from stackkit.paths import output_path as output_path
+    from stackkit.schedules import daily as daily
+    from stackkit.schedules import hourly as hourly
+    from stackkit.schedules import weekly as weekly
+    from stackkit.twins.create import create_test_dag as create_test_dag
+
+_MODULES = {
+    "Column": "intake.reading",
+    "Source": "intake.source",
+    "business_day": "days",
+    "create_test_dag": "twins.create",
+    "daily": "schedules",
+    "hourly": "schedules",
+    "output_path": "paths",
+    "run_period": "days",
+    "wait_for": "links.sensor",
+    "weekly": "schedules",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"stackkit has no {name!r}; it has {', '.join(_MODULES)}")
+    return getattr(import_module(f"stackkit.{_MODULES[name]}"), name)

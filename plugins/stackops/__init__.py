@@ -1,0 +1,1 @@
+"""What runs outside the workers: set-up, the link API, the keeper and backups."""

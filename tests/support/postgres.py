@@ -1,0 +1,59 @@
+"""A real Postgres, with a fresh migrated warehouse for each test."""
+
+import itertools
+import secrets
+
+import psycopg
+import pytest
+
+from stackops.migrations import migrate
+from support.containers import ROOT, container, image
+from support.waiting import wait_until
+
+_numbers = itertools.count()
+
+
+def _answers(dsn):
+    try:
+        psycopg.connect(dsn).close()
+    except psycopg.OperationalError:
+        return False
+    return True
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    """The server's URL, without a database name."""
+    password = tmp_path_factory.mktemp("postgres") / "password"
+    password.write_text(secrets.token_hex())
+    with container(
+        image("postgres"),
+        *("postgres", "-c", "fsync=off"),
+        ports=[5432],
+        env={"POSTGRES_PASSWORD_FILE": "/password"},
+        volumes={password: "/password:ro"},
+        options=["--tmpfs=/var/lib/postgresql/data"],
+    ) as server:
+        url = f"postgresql://postgres:{password.read_text()}@127.0.0.1:{server.port(5432)}"
+        wait_until(lambda: _answers(f"{url}/postgres"), "Postgres")
+        yield url
+
+
+@pytest.fixture
+def new_database(postgres):
+    def create(migrated=True):
+        name = f"warehouse_{next(_numbers)}"
+        with psycopg.connect(f"{postgres}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        if migrated:
+            migrate(f"{postgres}/{name}", [ROOT / "plugins/stackkit", ROOT / "dags"])
+        return f"{postgres}/{name}"
+
+    return create
+
+
+@pytest.fixture
+def warehouse(new_database, monkeypatch):
+    dsn = new_database()
+    monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", dsn)
+    return dsn
