@@ -1,0 +1,53 @@
+"""Reads a partner's file into exact rows, or refuses it with the cause. See docs/file-formats.md.
+
+DAG files import this package, so pyarrow and psycopg are only imported once a file is read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from stackkit.intake.reading.errors import RefusedFile
+from stackkit.intake.reading.layout import Column, Layout
+
+if TYPE_CHECKING:
+    import psycopg
+    import pyarrow as pa
+
+__all__ = ["Column", "Layout", "RefusedFile", "copy_file", "read_batches"]
+
+
+def read_batches(
+    path: str | Path, layout: Layout, start: datetime, end: datetime, name: str | None = None
+) -> Iterator[pa.RecordBatch]:
+    """Stream the rows of the file for the period from `start` up to `end`.
+
+    There is always one batch at least, so a file without rows still gives its schema. `RefusedFile`
+    can come after some batches: keep nothing until the last. `name` is the file's name in messages.
+    """
+    from stackkit.intake.reading.reader import Reader
+
+    return Reader(path, layout, start, end, name).typed_batches()
+
+
+def copy_file(
+    cursor: psycopg.Cursor[Any],
+    table: str,
+    path: str | Path,
+    layout: Layout,
+    start: datetime,
+    end: datetime,
+    name: str | None = None,
+    constants: Mapping[str, object] | None = None,
+) -> int:
+    """Add the file's rows to `table` (or `schema.table`) in the caller's transaction, and count them.
+
+    `constants` are further columns with the same value in every row. After `RefusedFile`, roll back.
+    """
+    from stackkit.intake.reading.postgres import copy_rows
+    from stackkit.intake.reading.reader import Reader
+
+    return copy_rows(cursor, table, Reader(path, layout, start, end, name), constants or {})
