@@ -1,0 +1,1 @@
+"""Takes partners' files from SFTP into the warehouse. See docs/files.md."""
