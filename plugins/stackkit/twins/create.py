@@ -1,0 +1,120 @@
+"""`create_test_dag`: a production DAG's tasks, cut off from production, with checks after them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Any
+
+from airflow.sdk import DAG
+
+from stackkit.twins import private
+from stackkit.twins.checks import Checks, add_checks
+from stackkit.twins.isolation import isolate
+from stackkit.twins.marks import TWIN_TAG, is_twin
+from stackkit.twins.scope import SUFFIX, Scope
+from stackkit.twins.timetable import unscheduled
+
+# Somebody is waiting for the verdict. The retries themselves stay, since a DAG may count on them.
+LONGEST_RETRY_DELAY = timedelta(seconds=2)
+
+TASK_OVERRIDES: dict[str, Any] = {
+    # Nobody is alerted, and no DAG is started through an asset.
+    "on_execute_callback": [],
+    "on_success_callback": [],
+    "on_failure_callback": [],
+    "on_retry_callback": [],
+    "on_skipped_callback": [],
+    "email": None,
+    "outlets": [],
+    # Any day can be tested by itself. Outside its dates a task is left out, and an empty run is green.
+    "start_date": None,
+    "end_date": None,
+    "depends_on_past": False,
+    "wait_for_downstream": False,
+}
+
+
+def create_test_dag(
+    production_dag: DAG, checks: Checks = (), *, allow_connections: Iterable[str] = ()
+) -> DAG | None:
+    """Return the DAG's twin, `<dag_id>_test`, or None when LOAD_TWINS is false.
+
+    `checks` are functions and operators, in a list or in a dict by name. The twin uses the connection
+    `X_test` wherever production uses `X`, except for those in `allow_connections`.
+    """
+    production = private.unwrap(production_dag)
+    if not isinstance(production, DAG):
+        raise TypeError(f"create_test_dag needs a DAG, not {production!r}. Call a @dag function to get one.")
+    if is_twin(production):
+        raise ValueError(f"{production.dag_id} is a twin already. Pass the production DAG.")
+    production_file = private.keep_registered_once(production)
+    if not _twins_wanted():
+        return None
+
+    allowed = [allow_connections] if isinstance(allow_connections, str) else allow_connections
+    scope = Scope(production.dag_id + SUFFIX, frozenset(allowed))
+    twin = private.copy_graph(production)
+    _rename(twin, production, scope)
+    _take_off_schedule(twin)
+    _silence(twin)
+    _keep_template_files(twin, production_file)
+    with twin:
+        add_checks(twin, checks)
+    for task in twin.tasks:
+        _override(task)
+        isolate(task, scope)
+    return twin
+
+
+def _twins_wanted() -> bool:
+    value = os.environ.get("LOAD_TWINS") or "true"
+    if value.lower() not in ("true", "false"):
+        raise ValueError(f"LOAD_TWINS is {value!r}. Set it to true or false.")
+    return value.lower() == "true"
+
+
+def _rename(twin: DAG, production: DAG, scope: Scope) -> None:
+    twin.dag_id = twin.dag_display_name = scope.dag_id
+    twin.description = f"Test twin of {production.dag_id}"
+    twin.doc_md = (
+        f"The tasks of `{production.dag_id}` on test connections, with checks after them. "
+        f"Run it with `scripts/stack verify {production.dag_id}`."
+    )
+    twin.tags = {*production.tags, TWIN_TAG}
+    twin.auto_register = True
+    scope.attach(twin)
+
+
+def _take_off_schedule(twin: DAG) -> None:
+    twin.timetable = unscheduled(twin.timetable)
+    twin.catchup = False
+    twin.start_date = twin.end_date = None
+    twin.allowed_run_types = None
+    twin.is_paused_upon_creation = False  # A run that another twin triggers has to start.
+    twin.max_consecutive_failed_dag_runs = 0
+    twin.fail_fast = False  # It forbids the trigger rules of the gate and the verdict.
+
+
+def _silence(twin: DAG) -> None:
+    twin.on_success_callback = twin.on_failure_callback = twin.deadline = None
+    twin.has_on_success_callback = twin.has_on_failure_callback = False
+    # A mapped task reads the defaults again when it runs.
+    for owner in (twin, *twin.task_group_dict.values()):
+        for name in TASK_OVERRIDES:
+            owner.default_args.pop(name, None)
+
+
+def _keep_template_files(twin: DAG, production_file: str) -> None:
+    """Airflow looks for .sql and .sh files beside the DAG's file, which becomes the twin's once parsed."""
+    twin.fileloc = production_file
+    twin.template_searchpath = [twin.folder, *(twin.template_searchpath or ())]
+    twin.resolve_template_files()  # Now, before a file of the same name beside the twin could win.
+
+
+def _override(task: Any) -> None:
+    for name, value in TASK_OVERRIDES.items():
+        private.set_argument(task, name, list(value) if isinstance(value, list) else value)
+    private.set_argument(task, "retry_delay", min(task.retry_delay, LONGEST_RETRY_DELAY))
+    private.set_argument(task, "retry_exponential_backoff", 0)
