@@ -1,0 +1,1 @@
+"""A local stand-in for a Databricks workspace. It executes notebooks on Sail."""
