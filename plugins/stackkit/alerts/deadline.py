@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -49,18 +50,20 @@ class QueuedUnlessBackfill(BaseDeadlineReference):
         return start
 
 
-def deadline_alert(allowed: timedelta) -> DeadlineAlert:
+def deadline_alert(allowed: timedelta, cron: str) -> DeadlineAlert:
     if not isinstance(allowed, timedelta) or allowed <= timedelta(0):
         raise ValueError(f"deadline must be a positive timedelta, or None for no deadline, not {allowed!r}.")
     return DeadlineAlert(
         name="Run finished",
         reference=QueuedUnlessBackfill(),
         interval=allowed,
-        callback=AsyncCallback(alert_if_late, kwargs={"allowed_seconds": allowed.total_seconds()}),
+        callback=AsyncCallback(
+            alert_if_late, kwargs={"allowed_seconds": allowed.total_seconds(), "cron": cron}
+        ),
     )
 
 
-async def alert_if_late(context: dict[str, Any], allowed_seconds: float) -> None:
+async def alert_if_late(context: dict[str, Any], allowed_seconds: float, cron: str) -> None:
     run = context["dag_run"]
     # Airflow also calls this for a run that failed in time, and for one that a backfill has taken over.
     if run["state"] not in UNFINISHED_RUN or run["run_type"] == "backfill":
@@ -75,15 +78,15 @@ async def alert_if_late(context: dict[str, Any], allowed_seconds: float) -> None
         if await asyncio.to_thread(private.run_state, run["dag_id"], run["dag_run_id"]) not in UNFINISHED_RUN:
             return
 
-    await asyncio.to_thread(_alert, run, allowed)
+    await asyncio.to_thread(_alert, run, allowed, cron)
 
 
-def _alert(run: dict[str, Any], allowed: timedelta) -> None:
+def _alert(run: dict[str, Any], allowed: timedelta, cron: str) -> None:
     dag_id, run_id = run["dag_id"], run["dag_run_id"]
-    day = _day(run)
+    day = _day(run, cron)
     lines = [
         f"DAG: {dag_id}",
-        f"Day: {day or 'none given'}",
+        f"Day: {day}",
         f"Run: {run_url(dag_id, run_id)}",
         f"The run has not finished {allowed} (h:mm:ss) after it was queued. It carries on.",
     ]
@@ -94,11 +97,15 @@ def _alert(run: dict[str, Any], allowed: timedelta) -> None:
         # Such a key may be a mapped instance or a plain task, and the triggerer has no DAG to ask.
         if not key.rpartition("_")[2].isdecimal():
             lines.append(f"Log: {log_url(dag_id, run_id, key)}")
-    send(f"{dag_id} missed its deadline for {day or run_id}", "\n".join(lines))
+    send(f"{dag_id} missed its deadline for {day}", "\n".join(lines))
 
 
-def _day(run: dict[str, Any]) -> str | None:
-    return run["logical_date"] and run["logical_date"][:10]
+def _day(run: dict[str, Any], cron: str) -> str:
+    from stackkit.periods import Cadence
+
+    cadence = Cadence(cron, os.environ.get("STACK_TIMEZONE") or "UTC")
+    logical_date = datetime.fromisoformat(run["logical_date"]) if run["logical_date"] else None
+    return cadence.label(cadence.period_of_run(logical_date, datetime.fromisoformat(run["run_after"])))
 
 
 def _active_tasks(dag_id: str, run_id: str) -> list[tuple[str, str]]:

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from airflow.sdk import Context
 
-import stackkit
 from stackkit.alerts import private
 from stackkit.alerts.delivery import send
 from stackkit.alerts.urls import log_url, run_url
@@ -55,13 +54,15 @@ def alert_failure(context: Context) -> None:
 
 
 def _day(context: Context) -> str | None:
+    from stackkit.days import run_period
+    from stackkit.periods import UnsupportedSchedule, cadence_of
+
     # Airflow leaves the run out of the context when it can blame no task.
     if "dag_run" not in context:
         return None
     try:
-        return stackkit.business_day(context).isoformat()
-    except Exception:
-        # A DAG with a schedule of its own has Airflow's meaning of a day.
+        return cadence_of(context["dag"].timetable).label(run_period(context))
+    except UnsupportedSchedule:
         return context.get("ds")
 
 
