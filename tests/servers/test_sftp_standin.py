@@ -1,17 +1,25 @@
 """The SFTP stand-in lets in who it should, and its health check tells the truth."""
 
 import io
+import json
 import subprocess
 from contextlib import ExitStack
+from datetime import UTC, datetime
 
 import pytest
 
-from support.sftp import docker, running_server
+from support.containers import container, docker, image
+from support.sftp import running_server
+from support.waiting import wait_until
+
+pytestmark = pytest.mark.servers
 
 
 def log_of(server):
     command = ["docker", "logs", server.container_id]
-    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=True).stdout
+    return subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=True
+    ).stdout
 
 
 def test_airflow_reads_what_the_partner_sent(sftp_server):
@@ -53,7 +61,7 @@ def test_a_backfills_many_connections_are_all_taken(sftp_server):
     assert sftp_server.names() == []
 
 
-def test_health_checks_are_not_logged_but_logins_are(sftp_server, tmp_path):
+def test_health_checks_are_not_logged_but_logins_are(tmp_path):
     with running_server(tmp_path) as server:
         assert server.healthy()
         assert log_of(server).splitlines() == ["Serving /sales and /web_events over SFTP on port 22."]
@@ -76,7 +84,33 @@ def test_files_survive_a_restart(sftp_server):
     assert sftp_server.read("a.csv") == b"one\n"
 
 
-def test_with_an_external_server_it_serves_nothing(sftp_server, tmp_path):
+def test_with_an_external_server_it_serves_nothing(tmp_path):
     with running_server(tmp_path, "--env=SFTP_HOST=partner.invalid") as server:
         assert "serves nothing" in log_of(server)
         assert "sshd" not in docker("top", server.container_id)
+
+
+def test_the_generator_supplies_the_server_until_the_partner_does(tmp_path):
+    (tmp_path / "first_start").write_text(json.dumps({"day": str(datetime.now(UTC).date()), "samples": True}))
+    with (
+        running_server(tmp_path, "--volume=/srv/sftp") as server,
+        container(
+            image("sftp"),
+            "sample-data",
+            "serve",
+            options=[f"--volumes-from={server.container_id}", "--network=none"],
+        ) as generator,
+    ):
+        wait_until(lambda: "Wrote" in docker("logs", generator.id), "the first sample files")
+        generator.exec("healthcheck")
+        generator.exec("sample-data", "write", "--from", "2012-01-01", "--to", "2012-01-01")
+        assert len(server.names()) >= 4
+        assert b"SAMPLE-20120101" in server.read("sales_2012-01-01.csv")
+        with server.client() as client, pytest.raises(PermissionError):
+            client.listdir("/.sample-data")
+
+        server.put("sales_2012-01-01.csv", b"real")
+        with pytest.raises(AssertionError, match="stopped for good"):
+            generator.exec("sample-data", "write", "--from", "2012-01-02", "--to", "2012-01-02")
+        generator.exec("sample-data", "remove")
+        assert server.names() + server.names("web_events") == ["sales_2012-01-01.csv"]

@@ -14,6 +14,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from support.containers import docker, image
 from support.waiting import wait_until
 
 FOLDERS = ("sales", "web_events")
@@ -27,12 +28,6 @@ def new_key():
     )
     public = key.public_key().public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH)
     return private.decode(), public.decode()
-
-
-def docker(*args):
-    done = subprocess.run(["docker", *args], capture_output=True, text=True, check=False)
-    assert done.returncode == 0, f"docker {args[0]} failed: {done.stderr}"
-    return done.stdout.strip()
 
 
 class SftpServer:
@@ -99,7 +94,13 @@ class SftpServer:
 
     def empty(self):
         docker(
-            "exec", self.container_id, "find", *(f"/srv/sftp/{f}" for f in FOLDERS), "-mindepth", "1", "-delete"
+            "exec",
+            self.container_id,
+            "find",
+            *(f"/srv/sftp/{f}" for f in FOLDERS),
+            "-mindepth",
+            "1",
+            "-delete",
         )
 
     def password_login(self, user, password):
@@ -141,8 +142,6 @@ class SftpServer:
 @contextmanager
 def running_server(secrets_dir, *options):
     """A new server with new keys; `options` are for `docker create`."""
-    from support.containers import image
-
     host, partner, reader = new_key(), new_key(), new_key()
     for name, text in {"host_key": host[0], "partner.pub": partner[1], "reader.pub": reader[1]}.items():
         (secrets_dir / name).write_text(text)
