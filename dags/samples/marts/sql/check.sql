@@ -1,0 +1,3 @@
+SELECT
+    {conditions}
+FROM {table} WHERE day = %(day)s
