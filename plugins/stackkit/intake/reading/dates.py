@@ -48,8 +48,8 @@ class Dates:
         found = {}
         for order, written in _readings(value, in_period).items():
             for moment in self._moments(written):
-                if not in_period or self.start <= moment < self.end:
-                    found.setdefault(order, moment.astimezone(self.zone).isoformat(" "))
+                if not in_period or self.start <= moment.astimezone(UTC) < self.end:
+                    found.setdefault(order, moment.isoformat(" "))
         return self._settle(found)
 
     def date(self, value: str, in_period: bool) -> str:
@@ -62,10 +62,10 @@ class Dates:
         return self._settle(found)
 
     def _moments(self, written: datetime) -> list[datetime]:
-        """In UTC. A wall-clock time happens twice when the clocks go back."""
+        """In the period's zone. A wall-clock time happens twice when the clocks go back."""
         if written.tzinfo:
-            return [written.astimezone(UTC)]
-        return [written.replace(tzinfo=self.zone, fold=fold).astimezone(UTC) for fold in (0, 1)]
+            return [written.astimezone(self.zone)]
+        return [written.replace(tzinfo=self.zone, fold=fold) for fold in (0, 1)]
 
     def _settle(self, found: dict[str, str]) -> str:
         if EVIDENT in found:
@@ -85,7 +85,8 @@ class Dates:
         meanings = sorted({found[order] for order in orders})
         if len(meanings) > 1:
             raise BadValue(
-                f"This can be {' or '.join(meanings)}. Write it as YYYY-MM-DD, or declare the layout's day_first."
+                f"This can be {' or '.join(meanings)}. "
+                "Write it as YYYY-MM-DD, or declare the source's day_first."
             )
         self.orders = orders
         return meanings[0]

@@ -100,7 +100,7 @@ def _check_above(header: Header, lines: list[str], layout: Layout) -> None:
             and all(any(map(str.isdigit, cells[place])) for place in with_digits)
         ):
             raise RefusedFile(
-                f"This looks like a row, but the header is below it, on line {header.line}. Move the header up.",
+                f"This looks like a row, but the header is on line {header.line}. Move the header up.",
                 line=number,
                 value=line.strip(),
             )

@@ -50,7 +50,7 @@ def number(value: str, mark: str | None) -> Decimal:
         if len(set(found.values())) > 1:
             raise BadValue(
                 f"This can be {found['.']} or {found[',']}, and no other number in the file settles it. "
-                "Write it without a thousands separator, or declare the layout's decimal_mark."
+                "Write it without a thousands separator, or declare the source's decimal_mark."
             )
         return next(iter(found.values()))
     if mark not in found:

@@ -86,7 +86,7 @@ class Reader:
 
     @cached_property
     def _decimal_mark(self) -> str | None:
-        """That of the first number that can only be read one way, which is nearly always in the first rows."""
+        """That of the first number with only one reading, which is nearly always in the first rows."""
         if self.layout.decimal_mark:
             return self.layout.decimal_mark
         names = [column.name for column in self.layout.columns if column.kind in NUMBER_KINDS]
@@ -141,7 +141,7 @@ class Reader:
         part = rf"(?:\.\d{{1,{places}}})?" if mark == "." and places else ""
 
         def read(value: str) -> str:
-            # Commas between values go with decimal points, so a bare 1.234 needs no other number to settle it.
+            # Commas between values go with decimal points, so there 1.234 needs nothing else to settle it.
             usual = "." if header.separator == "," and "," not in value else None
             return numbers.decimal(value, mark or usual, places)
 
@@ -150,13 +150,15 @@ class Reader:
     def _check_last_value(self, header: Header, earlier: Rows | None, rows: Rows) -> None:
         """A file cut inside its very last value still has whole rows. `United Kin` gives it away."""
         for column in self.layout.columns:
-            if header.places[column.name] != len(header.cells) - 1 or column.kind in NUMBER_KINDS:
+            if header.places[column.name] != len(header.cells) - 1:
                 continue
             cells = rows.cells[column.name]
             last = cells[-1].as_py()
+            if last and column.kind in NUMBER_KINDS:  # 2.5 below 2.55 is nothing unusual.
+                continue
             above = pa.concat_arrays([earlier.cells[column.name], cells[:-1]]) if earlier else cells[:-1]
             alike = above.filter(pc.starts_with(above, last)).unique().to_pylist()
-            if last and alike and last.strip() not in map(str.strip, alike):
+            if alike and last.strip() not in map(str.strip, alike):
                 raise RefusedFile(
                     f"The file ends without a line end in what looks like the start of {alike[0][:80]!r}. "
                     "If it is cut off, send it again; if it is whole, end it with a line end.",

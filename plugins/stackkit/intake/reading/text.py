@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
+import chardet
 
 from stackkit.intake.reading.errors import RefusedFile
 
 DEFAULT_LIMITS = {"INTAKE_MAX_BYTES": 2 * 1024**3, "INTAKE_MAX_LINE_BYTES": 1024**2}
 BLOCK_BYTES = 1024**2
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 GZIP_START = b"\x1f\x8b"
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -46,15 +46,13 @@ def encoding_of(path: Path, declared: str | None) -> str:
         raise RefusedFile("The file is empty. For a period without rows, send the header alone.")
     if declared:
         return declared
-    match = charset_normalizer.from_bytes(
-        sample, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False
-    ).best()
-    if match is None:
+    found = chardet.detect(sample, max_bytes=len(sample), include_encodings=ENCODINGS, no_match_encoding=None)
+    if found["encoding"] is None:
         raise RefusedFile(
-            "The file is not whole text in UTF-8, UTF-16 or Windows-1252. "
-            "Save it as CSV in UTF-8, or declare the layout's encoding."
+            "The file is not text in UTF-8, UTF-16 or Windows-1252, or has many control characters. "
+            "Save it as CSV in UTF-8, or declare the source's encoding."
         )
-    return match.encoding
+    return found["encoding"]
 
 
 def blocks(path: Path, encoding: str) -> Iterator[Block]:

@@ -28,7 +28,7 @@ def identifier(value: str) -> str:
         )
     if _GROUPED.fullmatch(value):
         raise BadValue(
-            "This identifier has a thousands separator or decimals. Export it with the column formatted as text."
+            "This identifier is written as an amount. Export it again with the column formatted as text."
         )
     whole = _WHOLE.fullmatch(value)
     return whole[1] if whole else value

@@ -1,0 +1,76 @@
+"""What `scripts/stack read` runs in the image."""
+
+import gzip
+import os
+import subprocess
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+import stackkit
+from stackkit import Column, Source
+from stackkit.intake.reading.__main__ import period_of
+from stackkit.periods import Cadence
+
+DECLARATION = """
+from stackkit import Column, Source
+COLUMNS = [Column("Day", "day", "date"), Column("Price", "price", "decimal"), Column("Note", "note")]
+ORDERS = Source("orders", "/in/orders_%Y-%m-%d.csv", COLUMNS, "orders", partition="p", period_column="day")
+"""
+FILE = "Day;Price;Note\n1.12.2010;2,50;£, net\n".encode("cp1252")
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "shop").mkdir()
+    (tmp_path / "shop/source.py").write_text(DECLARATION)
+    (tmp_path / "broken.py").write_text("Source(")
+
+    def run(*arguments, content=FILE):
+        command = [sys.executable, "-m", "stackkit.intake.reading", f"--dags={tmp_path}", "--source=orders"]
+        plugins = Path(stackkit.__file__).parents[1]
+        return subprocess.run(
+            [*command, *arguments],
+            input=content,
+            capture_output=True,
+            cwd=plugins,
+            env=os.environ | {"LC_ALL": "C"},
+        )
+
+    return run
+
+
+@pytest.mark.parametrize("arguments", [["orders_2010-12-01.csv.gz"], ["draft.csv", "--day=2010-12-01"]])
+def test_prints_the_rows(run, arguments):
+    done = run(*arguments, content=gzip.compress(FILE))
+    assert (done.returncode, done.stdout.decode()) == (0, 'day,price,note\n2010-12-01,2.5,"£, net"\n')
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["orders_2010-12-02.csv"], "Refused: orders_2010-12-02.csv, line 2, column Day, value '1.12.2010'"),
+        (["draft.csv"], "Give one like --day 2010-12-01"),
+        (["draft.csv", "--day=soon"], "--day is 'soon'"),
+        (["draft.csv", "--source=order"], "declares: orders"),
+    ],
+)
+def test_fails_with_a_message_and_no_rows(run, arguments, message):
+    done = run(*arguments)
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert message in done.stderr.decode()
+    assert b"Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("cron", "pattern", "days"),
+    [("0 0 * * *", "%Y-%m-%d.csv", 1), ("0 * * * *", "%Y-%m-%dT%H.csv", 1), ("0 0 * * 1", "%Y%m%d.csv", 7)],
+)
+def test_period_is_that_of_a_run(monkeypatch, cron, pattern, days):
+    monkeypatch.setenv("STACK_TIMEZONE", "Europe/London")
+    source = Source("s", pattern, [Column("A", "a")], "t", partition="p")
+    period = Cadence(cron, "Europe/London").period_at(datetime(2011, 10, 30, 0, 30, tzinfo=UTC))
+    found = period_of(source, source.slot(period).path, None, days)
+    assert [edge.isoformat() for edge in found] == [edge.isoformat() for edge in source.bounds(period)]
