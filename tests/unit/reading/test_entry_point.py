@@ -1,15 +1,19 @@
 """What `scripts/stack read` runs in the image."""
 
+import argparse
 import gzip
 import os
 import subprocess
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import stackkit
+from stackctl.commands import read as read_command
+from stackctl.errors import Problem
 from stackkit import Column, Source
 from stackkit.intake.reading.__main__ import period_of
 from stackkit.periods import Cadence
@@ -74,3 +78,24 @@ def test_period_is_that_of_a_run(monkeypatch, cron, pattern, days):
     period = Cadence(cron, "Europe/London").period_at(datetime(2011, 10, 30, 0, 30, tzinfo=UTC))
     found = period_of(source, source.slot(period).path, None, days)
     assert [edge.isoformat() for edge in found] == [edge.isoformat() for edge in source.bounds(period)]
+
+
+def test_command_hands_the_file_and_options_to_the_entry_point(run, tmp_path, capsys):
+    def run_cli(*command, stdin, **options):
+        assert command[:3] == ("python", "-m", "stackkit.intake.reading")
+        done = run(*command[3:], content=stdin.read())
+        return SimpleNamespace(returncode=done.returncode, stderr=done.stderr.decode())
+
+    def read(file, day):
+        parser = argparse.ArgumentParser()
+        read_command.register(parser.add_subparsers())
+        args = parser.parse_args(["read", str(file), "--source", "orders", "--day", day])
+        return args.run(args, SimpleNamespace(run_cli=run_cli))
+
+    file = tmp_path / "-my draft.csv"
+    file.write_bytes(FILE)
+    assert read(file, "2010-12-01") == 0
+    assert read(file, "2010-12-02") == 1
+    assert "Refused: -my draft.csv, line 2" in capsys.readouterr().err
+    with pytest.raises(Problem, match="Cannot open"):
+        read(tmp_path, "2010-12-01")

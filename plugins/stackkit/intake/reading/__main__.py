@@ -102,7 +102,7 @@ def main() -> None:
         except RefusedFile as refusal:
             raise SystemExit(f"Refused: {refusal}") from None
         rows.seek(0)
-        shutil.copyfileobj(rows.buffer, sys.stdout.buffer)
+        sys.stdout.buffer.writelines(rows.buffer)
         sys.stdout.flush()
     print(f"Read {count:,} {'row' if count == 1 else 'rows'}.", file=sys.stderr)
 

@@ -45,7 +45,7 @@ class Dates:
 
     def timestamp(self, value: str, in_period: bool) -> str:
         """Wall-clock time with its offset, which is right for both `timestamp` and `timestamptz`."""
-        found = {}
+        found: dict[str, str] = {}
         for order, written in _readings(value, in_period).items():
             for moment in self._moments(written):
                 if not in_period or self.start <= moment.astimezone(UTC) < self.end:
