@@ -2,9 +2,12 @@
 ARG BASE_IMAGE=debian:trixie-slim
 FROM ${BASE_IMAGE}
 
-RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        ca-certificates curl libnss-unknown postgresql-client-17 procps python3 python3-venv tini tzdata \
+# libnss-unknown gives a name to any other AIRFLOW_UID.
+RUN useradd --uid 50000 --gid 0 --home-dir /home/airflow airflow \
+ && apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
+        ca-certificates curl graphviz libnss-unknown postgresql-client-17 \
+        procps python3 python3-venv tini tzdata \
  && rm -rf /var/lib/apt/lists/*
 
 ENV PATH=/opt/venv/bin:/usr/lib/postgresql/17/bin:$PATH \
@@ -17,12 +20,11 @@ COPY ${REQUIREMENTS} /tmp/requirements.txt
 RUN python3 -m venv /opt/venv \
  && sed -n '/^uv==/,/[^\\]$/p' /tmp/requirements.txt > /tmp/uv.txt \
  && pip install --no-cache-dir --require-hashes -r /tmp/uv.txt \
- && uv pip install --python /opt/venv --no-cache --compile-bytecode --require-hashes -r /tmp/requirements.txt
+ && uv pip install --quiet --python /opt/venv --no-cache --compile-bytecode --require-hashes -r /tmp/requirements.txt
 
-RUN useradd --uid 50000 --gid 0 --home-dir /home/airflow airflow \
- && install -d -o airflow -g 0 -m 2775 /home/airflow /opt/airflow /opt/airflow/logs /opt/airflow/data
 COPY config/entrypoint /entrypoint
-RUN chmod 755 /entrypoint
+RUN chmod 755 /entrypoint \
+ && install -d -o airflow -g 0 -m 2775 /home/airflow /opt/airflow /opt/airflow/logs /opt/airflow/data
 
 ENV AIRFLOW_HOME=/opt/airflow HOME=/home/airflow LANG=C.UTF-8 PYTHONUNBUFFERED=1 \
     PYTHONPATH=/opt/airflow/plugins:/opt/airflow/config

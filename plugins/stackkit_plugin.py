@@ -1,10 +1,11 @@
-"""Registers stackkit with Airflow."""
+"""Registers stackkit with Airflow, in every process."""
 
 from airflow.plugins_manager import AirflowPlugin
 
 from stackkit.timetable import PeriodTimetable
+from stackkit.twins.timetable import UnscheduledTimetable
 
 
 class StackkitPlugin(AirflowPlugin):
     name = "stackkit"
-    timetables = [PeriodTimetable]  # noqa: RUF012
+    timetables = [PeriodTimetable, UnscheduledTimetable]  # noqa: RUF012

@@ -24,7 +24,11 @@ os.environ.update(
     PYTHONPATH=os.pathsep.join([str(ROOT / "plugins"), str(ROOT / "config")]),
 )
 
-pytest_plugins = [f"support.{name}" for name in ("postgres", "sftp", "workspace", "stack") if (ROOT / f"tests/support/{name}.py").exists()]
+pytest_plugins = [
+    f"support.{name}"
+    for name in ("postgres", "sftp", "workspace", "twins", "stack")
+    if (ROOT / f"tests/support/{name}.py").exists()
+]
 
 SERVER_FIXTURES = {"postgres", "sftp_server", "workspace"}
 

@@ -112,7 +112,7 @@ class Cadence:
 
 def cadence_of(timetable: Any) -> Cadence:
     """The cadence of a DAG's timetable. A DAG that has no schedule in time counts in UTC days."""
-    timetable = coerce_to_core_timetable(timetable)
+    timetable = coerce_to_core_timetable(getattr(timetable, "production", timetable))  # A twin's, unwrapped.
     if isinstance(timetable, CronDataIntervalTimetable | CronTriggerTimetable) and not timetable.partitioned:
         fields = timetable.serialize()
         after_end = isinstance(timetable, CronDataIntervalTimetable) or bool(fields["interval"])

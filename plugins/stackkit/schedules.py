@@ -41,14 +41,19 @@ def every(
     """Scheduled runs begin at `first_day`, or else at the stack's first start. Other options go to DAG."""
     timezone = os.environ.get("STACK_TIMEZONE") or "UTC"
     first = date.fromisoformat(str(first_day)) if first_day else _first_start(sample_days, timezone)
-    alerting = alerts.dag_arguments(options.pop("deadline")) if "deadline" in options else alerts.dag_arguments()
+    alerting = alerts.dag_arguments(options.pop("deadline", alerts.DEFAULT_DEADLINE), cron=cron)
+    if own := options.pop("on_failure_callback", None):
+        alerting["on_failure_callback"] = [
+            alerting["on_failure_callback"],
+            *(own if isinstance(own, list) else [own]),
+        ]
     return {
         "schedule": PeriodTimetable(cron, timezone, first_day=first),
         "start_date": datetime.combine(BEGINNING, time(), pendulum.timezone(timezone)),
         "catchup": True,
         **alerting,
         **options,
-        "default_args": TASK_DEFAULTS | alerting.get("default_args", {}) | options.get("default_args", {}),
+        "default_args": TASK_DEFAULTS | options.get("default_args", {}),
         "user_defined_macros": {"business_day": business_day_macro} | options.get("user_defined_macros", {}),
     }
 

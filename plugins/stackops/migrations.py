@@ -5,6 +5,8 @@ from pathlib import Path
 
 import psycopg
 
+from stackops.errors import Problem
+
 RECORD = """
 CREATE TABLE IF NOT EXISTS stack_migrations (
     name text PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now()
@@ -12,7 +14,7 @@ CREATE TABLE IF NOT EXISTS stack_migrations (
 """
 
 
-class MigrationFailed(Exception):
+class MigrationFailed(Problem):
     pass
 
 
@@ -28,21 +30,21 @@ def find(roots: Iterable[Path | str]) -> dict[str, Path]:
     return found
 
 
-def applied(dsn: str) -> set[str]:
+def pending(dsn: str, roots: Iterable[Path | str]) -> dict[str, Path]:
     with psycopg.connect(dsn) as connection:
         connection.execute(RECORD)
-        return {name for (name,) in connection.execute("SELECT name FROM stack_migrations")}
+        done = {name for (name,) in connection.execute("SELECT name FROM stack_migrations")}
+    return {name: path for name, path in find(roots).items() if name not in done}
 
 
 def migrate(dsn: str, roots: Iterable[Path | str]) -> list[str]:
-    done = applied(dsn)
-    pending = {name: path for name, path in find(roots).items() if name not in done}
+    todo = pending(dsn, roots)
     with psycopg.connect(dsn, autocommit=True) as connection:
-        for name, path in pending.items():
+        for name, path in todo.items():
             try:
                 with connection.transaction():
                     connection.execute("INSERT INTO stack_migrations (name) VALUES (%s)", [name])
                     connection.execute(path.read_text(encoding="utf-8-sig"))
             except psycopg.Error as error:
                 raise MigrationFailed(f"The migration {name} failed and was undone: {error}") from None
-    return list(pending)
+    return list(todo)

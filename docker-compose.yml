@@ -1,0 +1,340 @@
+# Airflow 3 on Celery, Postgres and Redis. `docker compose up` needs no step before it.
+# Settings: .env.example. Airflow's own configuration: config/airflow.env.
+
+x-service: &service
+  restart: unless-stopped
+  security_opt: [no-new-privileges:true]
+  logging:
+    driver: json-file
+    options: {max-size: 10m, max-file: "3"}
+
+x-health: &health
+  interval: 10s
+  timeout: 8s
+  retries: 3
+  start_period: 180s
+
+x-build-args: &build-args
+  BASE_IMAGE: ${BASE_IMAGE:-debian:trixie-slim}
+
+x-alert-settings: &alert-settings
+  ALERT_SMTP_HOST: ${ALERT_SMTP_HOST:-}
+  ALERT_SMTP_PORT: ${ALERT_SMTP_PORT:-}
+  ALERT_SMTP_SECURITY: ${ALERT_SMTP_SECURITY:-}
+  ALERT_SMTP_USER: ${ALERT_SMTP_USER:-}
+  ALERT_SMTP_PASSWORD: ${ALERT_SMTP_PASSWORD:-}
+  ALERT_EMAIL_FROM: ${ALERT_EMAIL_FROM:-}
+  ALERT_EMAIL_TO: ${ALERT_EMAIL_TO:-}
+  ALERT_WEBHOOK_URL: ${ALERT_WEBHOOK_URL:-}
+  ALERT_CA_FILE: ${ALERT_CA_FILE:-}
+
+x-airflow-settings: &airflow-settings
+  AIRFLOW_CONFIG: /run/secrets/airflow/airflow.cfg
+  PGSERVICEFILE: /run/secrets/airflow/pg_service.conf
+  STACK_TIMEZONE: ${STACK_TIMEZONE:-}
+  LOAD_TWINS: ${LOAD_TWINS:-}
+  SALES_CLOSED_DAYS: ${SALES_CLOSED_DAYS:-}
+  INTAKE_MAX_BYTES: ${INTAKE_MAX_BYTES:-}
+  INTAKE_MAX_LINE_BYTES: ${INTAKE_MAX_LINE_BYTES:-}
+  INTAKE_LOOK_TIMEOUT: ${INTAKE_LOOK_TIMEOUT:-}
+  INTAKE_RETRIES: ${INTAKE_RETRIES:-}
+  INTAKE_RETRY_DELAY: ${INTAKE_RETRY_DELAY:-}
+  INTAKE_WAIT_TIMEOUT: ${INTAKE_WAIT_TIMEOUT:-}
+  INTAKE_POLL_INTERVAL: ${INTAKE_POLL_INTERVAL:-}
+  INTAKE_SETTLE_TIME: ${INTAKE_SETTLE_TIME:-}
+  INTAKE_LONG_PAST: ${INTAKE_LONG_PAST:-}
+  INTAKE_WATCH_INTERVAL: ${INTAKE_WATCH_INTERVAL:-}
+  DATABRICKS_ALLOW_PAID_CLUSTERS: ${DATABRICKS_ALLOW_PAID_CLUSTERS:-}
+
+x-mounts:
+  - &dags ./dags:/opt/airflow/dags:ro
+  - &plugins ./plugins:/opt/airflow/plugins:ro
+  - &config ./config:/opt/airflow/config:ro
+  - &logs airflow-logs:/opt/airflow/logs
+  - &backups ${BACKUP_DIR:-./backups}:/backups
+  # Each group of services gets its own share of the secrets: see docs/security.md.
+  - &control-secrets secrets-control:/run/secrets/airflow:ro
+  - &runtime-secrets secrets-runtime:/run/secrets/airflow:ro
+
+x-image: &image
+  <<: *service
+  image: ${IMAGE_PREFIX:-airflow-stack}-airflow
+  pull_policy: never
+
+x-airflow: &airflow
+  <<: *image
+  user: "${AIRFLOW_UID:-50000}:0"
+  cap_drop: [ALL]
+  env_file: config/airflow.env
+  environment: *airflow-settings
+  depends_on:
+    airflow-init: {condition: service_completed_successfully}
+
+# True while this container's Airflow job is writing its heartbeat to the metadata database.
+x-heartbeat: &heartbeat
+  <<: *health
+  test:
+    - CMD-SHELL
+    - >-
+      psql service=metadata -XAtc "SELECT 'alive' FROM job WHERE hostname = '$$HOSTNAME'
+      AND state = 'running' AND latest_heartbeat > now() - interval '30 seconds'" | grep -q alive
+
+# True while the process keeps touching /tmp/alive, which it does after each good round.
+x-alive: &alive
+  <<: *health
+  test: [CMD-SHELL, 'find /tmp/alive -newermt "-60 seconds" | grep -q alive']
+
+services:
+  # ---- Before anything else ----
+
+  # Generates the secrets once, and hands each service its share.
+  secrets:
+    <<: *image
+    build: {context: ., args: *build-args}
+    command: python -m stackops.secrets
+    restart: "no"
+    user: "0:0"
+    network_mode: none
+    environment:
+      AIRFLOW_PORT: ${AIRFLOW_PORT:-8080}
+      AIRFLOW_URL: ${AIRFLOW_URL:-}
+      STACK_TIMEZONE: ${STACK_TIMEZONE:-}
+      SAMPLE_DATA: ${SAMPLE_DATA:-}
+      ADMIN_USERNAME: ${ADMIN_USERNAME:-}
+      ADMIN_PASSWORD: ${ADMIN_PASSWORD:-}
+      FERNET_KEY: ${FERNET_KEY:-}
+      JWT_SECRET: ${JWT_SECRET:-}
+      API_SECRET_KEY: ${API_SECRET_KEY:-}
+      LINK_TOKEN: ${LINK_TOKEN:-}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-}
+      METADATA_PASSWORD: ${METADATA_PASSWORD:-}
+      WAREHOUSE_PASSWORD: ${WAREHOUSE_PASSWORD:-}
+      REDIS_PASSWORD: ${REDIS_PASSWORD:-}
+      METADATA_URL: ${METADATA_URL:-}
+      WAREHOUSE_URL: ${WAREHOUSE_URL:-}
+      REDIS_URL: ${REDIS_URL:-}
+      SFTP_HOST: ${SFTP_HOST:-}
+      SFTP_PORT: ${SFTP_PORT:-}
+      SFTP_USER: ${SFTP_USER:-}
+      SFTP_PASSWORD: ${SFTP_PASSWORD:-}
+      SFTP_PRIVATE_KEY: ${SFTP_PRIVATE_KEY:-}
+      SFTP_HOST_KEY: ${SFTP_HOST_KEY:-}
+      SFTP_SERVER_KEY: ${SFTP_SERVER_KEY:-}
+      DATABRICKS_HOST: ${DATABRICKS_HOST:-}
+      DATABRICKS_TOKEN: ${DATABRICKS_TOKEN:-}
+      DATABRICKS_EXTRAS: ${DATABRICKS_EXTRAS:-}
+    volumes:
+      - *plugins
+      - vault:/vault
+      - postgres-data:/postgres-data:ro
+      - secrets-control:/shares/control
+      - secrets-runtime:/shares/runtime
+      - secrets-worker:/shares/worker
+      - secrets-postgres:/shares/postgres
+      - secrets-redis:/shares/redis
+      - secrets-sftp:/shares/sftp
+      - secrets-databricks:/shares/databricks
+
+  # Creates the databases, backs up before an upgrade, migrates, and writes the users and connections.
+  # It starts as root to write that backup, and runs Airflow as AIRFLOW_UID.
+  airflow-init:
+    <<: *airflow
+    command: python -m stackops.init
+    restart: "no"
+    user: "0:0"
+    cap_add: [CHOWN, DAC_OVERRIDE, FOWNER, SETUID, SETGID]
+    environment:
+      <<: *airflow-settings
+      AIRFLOW_UID: ${AIRFLOW_UID:-50000}
+    volumes: [*dags, *plugins, *config, *logs, *backups, *control-secrets, "vault:/vault:ro"]
+    depends_on:
+      postgres: {condition: service_started}
+      redis: {condition: service_started}
+
+  # ---- Storage ----
+
+  postgres:
+    <<: *service
+    image: ${POSTGRES_IMAGE:-postgres:17.6}
+    command: postgres -c max_connections=200
+    environment:
+      POSTGRES_PASSWORD_FILE: /run/secrets/postgres/password
+    volumes: ["postgres-data:/var/lib/postgresql/data", "secrets-postgres:/run/secrets/postgres:ro"]
+    shm_size: 256m
+    stop_grace_period: 1m
+    healthcheck:
+      <<: *health
+      # Over TCP: during the first start a temporary server answers on the socket.
+      test: [CMD, /usr/lib/postgresql/17/bin/pg_isready, -q, -h, 127.0.0.1, -U, postgres]
+    depends_on: &after-secrets
+      secrets: {condition: service_completed_successfully}
+
+  redis:
+    <<: *service
+    image: ${REDIS_IMAGE:-redis:8.0.4}
+    command: redis-server /run/secrets/redis/redis.conf
+    volumes: ["redis-data:/data", "secrets-redis:/run/secrets/redis:ro"]
+    healthcheck:
+      <<: *health
+      test: [CMD-SHELL, 'REDISCLI_AUTH=$$(cat /run/secrets/redis/password) redis-cli ping | grep -q PONG']
+    depends_on: *after-secrets
+
+  # ---- Airflow ----
+
+  airflow-apiserver:
+    <<: *airflow
+    command: api-server
+    environment:
+      <<: *airflow-settings
+      STACK_SERVICE: apiserver
+    ports: ["127.0.0.1:${AIRFLOW_PORT:-8080}:8080"]
+    volumes: [*plugins, *config, *logs, *control-secrets]
+    healthcheck:
+      <<: *health
+      test: [CMD-SHELL, 'curl -sf http://localhost:8080/api/v2/monitor/health | grep -q ''"metadatabase":{"status":"healthy"''']
+
+  airflow-scheduler:
+    <<: *airflow
+    command: scheduler --skip-serve-logs
+    volumes: [*dags, *plugins, *config, *logs, *control-secrets]
+    healthcheck: *heartbeat
+
+  airflow-dag-processor:
+    <<: *airflow
+    command: dag-processor
+    environment:
+      <<: [*airflow-settings, *alert-settings]
+      STACK_SERVICE: dag-processor
+    volumes: [*dags, *plugins, *config, *logs, *runtime-secrets]
+    healthcheck: *heartbeat
+
+  airflow-triggerer:
+    <<: *airflow
+    command: triggerer --skip-serve-logs
+    environment:
+      <<: [*airflow-settings, *alert-settings]
+    volumes: [*plugins, *config, *logs, *runtime-secrets]
+    healthcheck: *heartbeat
+
+  # Scale with `--scale airflow-worker=N`. Workers hold no credentials for the metadata database.
+  airflow-worker:
+    <<: *airflow
+    command: celery worker --queues ${WORKER_QUEUES:-default,heavy} --without-mingle --without-gossip
+    environment:
+      <<: *airflow-settings
+      AIRFLOW__CELERY__WORKER_CONCURRENCY: ${WORKER_SLOTS:-16}
+    volumes: [*dags, *plugins, *config, *logs, "airflow-data:/opt/airflow/data", "secrets-worker:/run/secrets/airflow:ro"]
+    stop_grace_period: ${WORKER_STOP_TIMEOUT:-1h}  # A stopping worker lets its tasks finish.
+    healthcheck: *alive
+    depends_on:  # For the order of stopping: those tasks still need the API server.
+      airflow-apiserver: {condition: service_started}
+      airflow-init: {condition: service_completed_successfully}
+
+  # Runs stale days again, watches for late and changed files, and cleans up.
+  airflow-keeper:
+    <<: *airflow
+    command: python -m stackops.keeper
+    environment:
+      <<: [*airflow-settings, *alert-settings]
+      METADATA_RETENTION_DAYS: ${METADATA_RETENTION_DAYS:-}
+      LOG_RETENTION_DAYS: ${LOG_RETENTION_DAYS:-}
+    volumes: [*dags, *plugins, *config, *logs, *runtime-secrets]
+    healthcheck: *alive
+
+  # Takes the nightly backups, and serves the commands of scripts/stack that need secrets.
+  # It runs no Airflow code, and is root only so that a backup can belong to the folder's owner.
+  backup:
+    <<: *image
+    command: python -m stackops.backup nightly
+    user: "0:0"
+    cap_drop: [ALL]
+    cap_add: [CHOWN, DAC_OVERRIDE, FOWNER]
+    environment:
+      <<: *alert-settings
+      STACK_TIMEZONE: ${STACK_TIMEZONE:-}
+      BACKUP_AT: ${BACKUP_AT:-}
+      BACKUP_KEEP: ${BACKUP_KEEP:-}
+    volumes: [*plugins, *config, *backups, "vault:/vault", "sftp-data:/files/sftp", "airflow-data:/files/data"]
+    healthcheck: *alive
+    depends_on:
+      airflow-init: {condition: service_completed_successfully}
+
+  # docker compose run --rm airflow-cli airflow dags list
+  airflow-cli:
+    <<: *airflow
+    profiles: [debug]
+    command: airflow --help
+    restart: "no"
+    volumes: [*dags, *plugins, *config, *logs, *control-secrets, "airflow-data:/opt/airflow/data"]
+
+  # docker compose --profile flower up
+  flower:
+    <<: *airflow
+    profiles: [flower]
+    command: celery flower --flower-conf /run/secrets/airflow/flower_config.py
+    ports: ["127.0.0.1:${FLOWER_PORT:-5555}:5555"]
+    volumes: [*plugins, *config, *control-secrets]
+    healthcheck:
+      <<: *health
+      test: [CMD, curl, -sf, "http://localhost:5555/healthcheck"]
+
+  # ---- Stand-ins for the outside world ----
+
+  # The partner's server.
+  sftp:
+    <<: *service
+    image: ${IMAGE_PREFIX:-airflow-stack}-sftp
+    build: {context: standins/sftp, args: *build-args}
+    pull_policy: never
+    deploy: &sftp-standin {replicas: "${SFTP_STANDIN:-1}"}
+    environment:
+      SFTP_HOST: ${SFTP_HOST:-}
+    volumes: &sftp-volumes ["sftp-data:/srv/sftp", "secrets-sftp:/run/secrets/sftp:ro"]
+    depends_on: *after-secrets
+
+  # Writes made-up files to that server, until a real one arrives.
+  sample-data:
+    <<: *service
+    image: ${IMAGE_PREFIX:-airflow-stack}-sftp
+    pull_policy: never
+    command: sample-data serve
+    deploy: *sftp-standin
+    network_mode: none
+    environment:
+      SAMPLE_DATA: ${SAMPLE_DATA:-}
+      SFTP_HOST: ${SFTP_HOST:-}
+      WAREHOUSE_URL: ${WAREHOUSE_URL:-}
+      STACK_TIMEZONE: ${STACK_TIMEZONE:-}
+    volumes: *sftp-volumes
+    depends_on: [sftp]
+
+  # A local Databricks workspace that runs the notebooks.
+  databricks:
+    <<: *service
+    image: ${IMAGE_PREFIX:-airflow-stack}-databricks
+    build: {context: standins/databricks, args: *build-args}
+    pull_policy: never
+    deploy: {replicas: "${DATABRICKS_STANDIN:-1}"}
+    environment:
+      DATABRICKS_HOST: ${DATABRICKS_HOST:-}
+      DATABRICKS_CLUSTER_START_SECONDS: ${DATABRICKS_CLUSTER_START_SECONDS:-}
+      DATABRICKS_MAX_NOTEBOOKS: ${DATABRICKS_MAX_NOTEBOOKS:-}
+      DATABRICKS_STANDIN_URL: http://localhost:${AIRFLOW_PORT:-8080}/stackkit/databricks
+    volumes: ["databricks-data:/var/lib/databricks", "secrets-databricks:/run/secrets/databricks:ro"]
+    depends_on: *after-secrets
+
+volumes:
+  postgres-data:
+  redis-data:
+  airflow-logs:
+  airflow-data:
+  sftp-data:
+  databricks-data:
+  vault:
+  secrets-control:
+  secrets-runtime:
+  secrets-worker:
+  secrets-postgres:
+  secrets-redis:
+  secrets-sftp:
+  secrets-databricks:

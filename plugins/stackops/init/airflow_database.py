@@ -1,0 +1,60 @@
+"""Migrates Airflow's database, and writes the users and connections that arrive as JSON on standard input."""
+
+import json
+import sys
+from typing import Any
+
+from airflow.cli.cli_parser import get_parser
+from airflow.models import Connection
+from airflow.providers.fab.auth_manager.cli_commands.utils import get_application_builder
+from airflow.utils.session import create_session
+from sqlalchemy import delete
+
+
+def airflow(*arguments: str) -> None:
+    """An `airflow` command in this process, which saves loading Airflow again."""
+    parsed = get_parser().parse_args(arguments)
+    parsed.func(parsed)
+
+
+def write_users(users: dict[str, Any]) -> None:
+    with get_application_builder() as builder:
+        manager = builder.sm
+        for name, wanted in users.items():
+            if user := manager.find_user(username=name):
+                manager.reset_password(user.id, wanted["password"])
+                continue
+            role = manager.find_role(wanted["role"])
+            if not manager.add_user(name, name, "Stack", f"{name}@example.invalid", role, wanted["password"]):
+                sys.exit(f"Airflow refused to create the user {name}.")
+
+
+def write_connections(connections: dict[str, Any]) -> None:
+    with create_session() as session:
+        for name, fields in connections.items():
+            session.execute(delete(Connection).where(Connection.conn_id == name))
+            if fields:
+                description = "Written by the stack, and again whenever its settings in .env change."
+                extra = json.dumps(fields.pop("extra"))
+                session.add(Connection(conn_id=name, description=description, extra=extra, **fields))
+
+
+def main() -> None:
+    changed = json.load(sys.stdin)
+
+    def named(prefix: str) -> dict[str, Any]:
+        return {
+            name.removeprefix(prefix): value for name, value in changed.items() if name.startswith(prefix)
+        }
+
+    if "versions" in changed:
+        airflow("db", "migrate")
+    if "fernet_key" in changed:
+        airflow("rotate-fernet-key")
+    if users := named("user/"):
+        write_users(users)
+    write_connections(named("connection/"))
+
+
+if __name__ == "__main__":
+    main()

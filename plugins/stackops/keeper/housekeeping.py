@@ -1,0 +1,82 @@
+"""Once a day, removes old metadata and old task logs. `python -m stackops.keeper.housekeeping` does it now."""
+
+import logging
+import os
+import subprocess
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from airflow.configuration import conf
+from airflow.utils.session import create_session
+from sqlalchemy import text
+
+from stackkit import alerts
+from stackops import errors
+from stackops.keeper import progress
+from stackops.keeper.record import Recorder
+from stackops.pipelines.looking import View
+from stackops.settings import whole_number
+
+log = logging.getLogger(__name__)
+
+OWN_TABLES = ("finished_runs", "link_reads", "file_reruns")
+
+
+def when_due(view: View) -> None:
+    now, last = datetime.now(UTC), progress.reached(view.session, "housekeeping")
+    if last is None or now - last > timedelta(days=1):
+        progress.reach(view.session, "housekeeping", now)
+        view.session.commit()
+        if last:  # A new stack has nothing to clean.
+            clean_or_alert(view)
+
+
+def clean_or_alert(view: View) -> bool:
+    try:
+        if days := whole_number("LOG_RETENTION_DAYS", 30):
+            remove_logs(Path(conf.get_mandatory_value("logging", "base_log_folder")), _ago(days))
+        if days := whole_number("METADATA_RETENTION_DAYS", 90):
+            _clean_metadata(view, _ago(days))
+    except Exception as error:
+        alerts.send("The clean-up failed", f"{error}\nThe next try is in a day.")
+        return False
+    return True
+
+
+def _ago(days: int) -> datetime:
+    return datetime.now(UTC) - timedelta(days=days)
+
+
+def remove_logs(root: Path, before: datetime) -> None:
+    for folder, _, names in os.walk(root, topdown=False):
+        old_folder = Path(folder).stat().st_mtime < before.timestamp()
+        for path in (Path(folder, name) for name in names if ".log" in name):
+            if path.lstat().st_mtime < before.timestamp():
+                path.unlink()
+        if old_folder and Path(folder) != root:
+            with suppress(OSError):  # Not empty.
+                Path(folder).rmdir()
+
+
+def _clean_metadata(view: View, before: datetime) -> None:
+    Recorder().record(view)  # Nothing is cleaned that is not on record.
+    for table in OWN_TABLES:
+        view.session.execute(
+            text(f"DELETE FROM stackkit.{table} WHERE dag_id NOT IN (SELECT dag_id FROM dag)")
+        )
+    view.session.commit()
+    command = ["airflow", "db", "clean", "--yes", "--skip-archive", "--error-on-cleanup-failure"]
+    done = subprocess.run(
+        [*command, "--clean-before-timestamp", before.isoformat()], capture_output=True, text=True
+    )
+    if done.returncode:
+        raise errors.Problem(
+            "airflow db clean said:\n" + "\n".join((done.stdout + done.stderr).splitlines()[-15:])
+        )
+    log.info("Removed the metadata from before %s.", before.date())
+
+
+if __name__ == "__main__":
+    with create_session(scoped=False) as session:
+        raise SystemExit(0 if clean_or_alert(View(session)) else 1)

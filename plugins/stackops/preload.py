@@ -1,0 +1,44 @@
+"""Imports, once, what every forked task or DAG parser would otherwise import for itself."""
+
+import gc
+from importlib import import_module
+
+from airflow import plugins_manager
+
+FOR_PARSING = [
+    "airflow.providers.common.sql.operators.sql",
+    "airflow.providers.postgres.hooks.postgres",
+    "airflow.providers.standard.decorators.python",
+    "airflow.providers.standard.operators.bash",
+    "airflow.providers.standard.operators.empty",
+    "airflow.sdk.execution_time.task_runner",
+    "stackkit.alerts.failure",
+    "stackkit.databricks",
+    "stackkit.intake.operators",
+    "stackkit.intake.sensor",
+    "stackkit.intake.source",
+    "stackkit.links.sensor",
+    "stackkit.schedules",
+    "stackkit.twins.create",
+]
+FOR_TASKS = [
+    "airflow.dag_processing.dagbag",
+    "airflow.sdk.execution_time.supervisor",
+    "stackkit.intake.load",
+    "stackkit.intake.reading.postgres",
+    "stackkit.intake.reading.reader",
+    "stackkit.twins.secrets",
+]
+
+
+def preload_for_parsing() -> None:
+    for name in FOR_PARSING:
+        import_module(name)
+    plugins_manager.get_timetables_plugins()  # Loads every plugin, the providers' too.
+    gc.freeze()  # The collector would otherwise touch, and so copy, these pages in each child.
+
+
+def preload_for_tasks() -> None:
+    for name in FOR_TASKS:
+        import_module(name)
+    preload_for_parsing()

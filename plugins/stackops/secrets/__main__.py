@@ -1,0 +1,73 @@
+"""The `secrets` service: fills the vault, and writes each service's share. `rotate` replaces the secrets."""
+
+import os
+import sys
+import time
+from datetime import datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from stackops import errors
+from stackops.files import replacing
+from stackops.secrets import endpoints, vault
+from stackops.secrets.shares import shares
+
+SHARES = Path("/shares")
+OWN_USER = ("postgres", "redis")  # These two read their files as a user outside group 0.
+SECRETS_LOST = """The database exists, but the `vault` volume with its keys is empty. Nothing was changed.
+New keys could not open the database or decrypt its connections. Do one of these:
+  keep the database, and take the keys from a backup:  scripts/stack restore FILE --keys-only
+  go back to a backup altogether:                      scripts/stack restore FILE
+  give up the data and start afresh:                   docker compose down -v"""
+
+
+def main() -> None:
+    if vault.PATH.exists():
+        stored = vault.Vault.load()
+    elif any(Path("/postgres-data").iterdir()):
+        raise errors.Problem(SECRETS_LOST)
+    else:
+        stored = vault.Vault()
+    stored.apply({name: value for name, value in os.environ.items() if name != "HOSTNAME"})
+    if sys.argv[1:] == ["rotate"]:
+        for name in stored.rotate():
+            print(f"{name.upper()} stays as it is: change it in .env.")
+    today = _today(stored.setting("STACK_TIMEZONE", "UTC"))
+    samples = _samples_on(stored)
+    first_start = {"day": today, "samples": samples, "at": time.time(), "id": os.urandom(3).hex()}
+    stored.first_start = stored.first_start or first_start
+    endpoints.connections(stored)  # Refuses bad settings before anything is written.
+    files = shares(stored)
+    stored.save()
+    changed = [volume for volume, contents in files.items() if _write(volume, contents)]
+    print(f"Secrets changed for: {' '.join(changed)}" if changed else "Secrets are in place.")
+
+
+def _today(zone: str) -> str:
+    try:
+        return datetime.now(ZoneInfo(zone)).date().isoformat()
+    except (ZoneInfoNotFoundError, ValueError):
+        raise errors.Problem(f"STACK_TIMEZONE is {zone!r}. Use a name such as Europe/London.") from None
+
+
+def _samples_on(stored: vault.Vault) -> bool:
+    wanted = stored.setting("SAMPLE_DATA", "true").lower()
+    if wanted not in ("true", "false"):
+        raise errors.Problem(f"SAMPLE_DATA is {wanted!r}. Use true or false.")
+    return wanted == "true" and not (stored.setting("SFTP_HOST") or stored.setting("WAREHOUSE_URL"))
+
+
+def _write(volume: str, contents: dict[str, str]) -> bool:
+    """Returns whether a file that a running service may have read was replaced."""
+    replaced = False
+    for name, text in contents.items():
+        path = SHARES / volume / name
+        if path.exists() and path.read_text() == text:
+            continue
+        replaced |= path.exists()
+        with replacing(path, 0o644 if volume in OWN_USER else 0o640) as file:
+            file.write(text.encode())
+    return replaced
+
+
+errors.run(main)

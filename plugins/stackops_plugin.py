@@ -1,0 +1,28 @@
+"""What the stack adds to single services. Every task loads this file, so the others must not pay for it."""
+
+import os
+from typing import Any
+
+from airflow.listeners import hookimpl
+from airflow.plugins_manager import AirflowPlugin
+
+SERVICE = os.environ.get("STACK_SERVICE")
+
+
+class PreloadParsers:
+    @hookimpl
+    def on_starting(self, component: Any) -> None:
+        from stackops.preload import preload_for_parsing
+
+        preload_for_parsing()
+
+
+class StackopsPlugin(AirflowPlugin):
+    name = "stackops"
+
+    if SERVICE == "apiserver":
+        from stackops.web.app import app
+
+        fastapi_apps = [{"name": "stackkit", "app": app, "url_prefix": "/stackkit"}]
+    elif SERVICE == "dag-processor":
+        listeners = [PreloadParsers()]

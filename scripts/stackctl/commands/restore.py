@@ -1,0 +1,74 @@
+"""`stack restore`"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from stackctl import starting
+from stackctl.commands import backup, up
+from stackctl.errors import Problem
+from stackctl.stack import Stack
+
+QUIET: dict[str, Any] = {"capture_output": True, "text": True}
+
+
+def register(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "restore",
+        help="go back to a backup, also on a new machine",
+        epilog="example: stack restore backups/manual-20261231T030000Z.tar",
+    )
+    parser.add_argument("file", type=Path, metavar="FILE")
+    parser.add_argument("--yes", action="store_true", help="do not ask before overwriting")
+    parser.add_argument(
+        "--keys-only", action="store_true", help="take only the secrets, and keep the databases"
+    )
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace, stack: Stack) -> int:
+    if not args.file.is_file():
+        raise Problem(f"There is no file {args.file}.")
+    up.prepare(stack)
+    manifest = json.loads(_with_backup(stack, args.file, "check"))
+    print(f"The backup is whole: taken {manifest['created']}, with Airflow {manifest['airflow']}.")
+    if not args.keys_only:
+        _confirm(args, stack)
+        if any(each.service == "backup" and each.up for each in stack.containers()):
+            _keep_present_state(stack)
+    workers = sum(each.service == "airflow-worker" for each in stack.containers())
+    print("Stopping the stack")
+    stack.compose("down", "--remove-orphans", **QUIET)
+    _with_backup(stack, args.file, "restore-keys" if args.keys_only else "restore-lost-keys")
+    if not args.keys_only:
+        print("Restoring")
+        stack.run_once("secrets")
+        stack.compose("up", "--detach", "--no-deps", "postgres", **QUIET)
+        _with_backup(stack, args.file, "restore-data")
+    starting.start(stack, f"--scale=airflow-worker={workers or 1}")
+    print("Restored.")
+    return 0
+
+
+def _confirm(args: argparse.Namespace, stack: Stack) -> None:
+    if args.yes:
+        return
+    warning = f"This replaces the metadata database and the warehouse of {stack.project}."
+    if not sys.stdin.isatty():
+        raise Problem(f"{warning} Add --yes to go ahead. Nothing was changed.")
+    if input(f"{warning} Go ahead? [y/N] ").strip().lower() not in ("y", "yes"):
+        raise Problem("Nothing was changed.")
+
+
+def _keep_present_state(stack: Stack) -> None:
+    try:
+        print(f"What is there now is kept in {backup.write(stack, None, 'before-restore')}.")
+    except Problem as problem:  # A broken database is a usual reason to restore.
+        print(f"What is there now could not be kept. {problem}")
+
+
+def _with_backup(stack: Stack, path: Path, action: str) -> str:
+    with path.open("rb") as file:
+        return stack.run_once("backup", "python", "-m", "stackops.backup", action, stdin=file).stdout

@@ -1,0 +1,28 @@
+"""`stack rotate-secrets`"""
+
+import argparse
+from typing import Any
+
+from stackctl import starting
+from stackctl.commands import backup
+from stackctl.stack import Stack
+
+
+def register(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "rotate-secrets",
+        help="replace every generated secret, and restart",
+        epilog="example: stack rotate-secrets",
+    )
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace, stack: Stack) -> int:
+    print(f"Backed up to {backup.write(stack, None, 'before-rotation')}.")
+    workers = sum(each.service == "airflow-worker" for each in stack.containers())
+    print("Stopping the stack, once running tasks have ended")
+    stack.compose("down", "--remove-orphans", capture_output=True, text=True)
+    print(stack.run_once("secrets", "python", "-m", "stackops.secrets", "rotate").stdout, end="")
+    starting.start(stack, f"--scale=airflow-worker={workers or 1}")
+    print("The secrets are new, the admin's password too: see `scripts/stack credentials`.")
+    return 0

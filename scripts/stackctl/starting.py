@@ -1,0 +1,61 @@
+"""Starting the stack, and waiting until it works."""
+
+import subprocess
+import time
+
+from stackctl import docker
+from stackctl.errors import Problem
+from stackctl.stack import Stack
+
+PATIENCE = 600
+
+
+def start(stack: Stack, *compose_options: str) -> None:
+    before = {each.id for each in stack.containers() if each.up}
+    workers = sum(each.service == "airflow-worker" and each.up for each in stack.containers())
+    scale = [f"--scale=airflow-worker={workers}"] if workers > 1 and not compose_options else compose_options
+    print("Starting, and preparing the databases")
+    arguments = ["up", "--detach", "--no-build", *scale]
+    done = stack.compose(*arguments, check=False, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    _raise_if_set_up_failed(stack)
+    if done.returncode:
+        raise Problem("Compose could not start the stack:\n" + "\n".join(done.stdout.splitlines()[-10:]))
+    containers = stack.containers()
+    if any(each.service == "secrets" and each.log(1).startswith("Secrets changed") for each in containers):
+        outdated = [each.id for each in containers if each.id in before and each.service != "postgres"]
+        if outdated:
+            print("Restarting the services, because secrets changed")
+            docker.run("restart", *outdated)
+    wait_until_healthy(stack)
+
+
+def wait_until_healthy(stack: Stack) -> None:
+    began = time.monotonic()
+    reported: set[str] = set()
+    while True:
+        states = stack.states()
+        waiting = {service: state for service, state, fine in states if not fine}
+        for service in sorted({service for service, _, _ in states} - set(waiting) - reported):
+            print(f"  {service} is ready")
+            reported.add(service)
+        if not waiting:
+            return
+        _raise_if_set_up_failed(stack)
+        if time.monotonic() - began > PATIENCE or (
+            "unhealthy" in waiting.values() and time.monotonic() - began > 60
+        ):
+            logs = [
+                f"--- {each.service} is {each.state}\n{each.log()}"
+                for each in stack.containers()
+                if not each.fine
+            ]
+            raise Problem("\n".join([*logs, f"Not healthy: {', '.join(waiting)}. Try: scripts/stack doctor"]))
+        time.sleep(1)
+
+
+def _raise_if_set_up_failed(stack: Stack) -> None:
+    by_service = {each.service: each for each in stack.containers()}
+    for service in docker.ONE_SHOT:
+        if service in by_service and by_service[service].state == "failed":
+            log = by_service[service].log(25)
+            raise Problem(f"The start was stopped by {service}:\n{log}")
