@@ -102,7 +102,7 @@ def main() -> None:
         except RefusedFile as refusal:
             raise SystemExit(f"Refused: {refusal}") from None
         rows.seek(0)
-        sys.stdout.buffer.writelines(rows.buffer)
+        sys.stdout.buffer.writelines(line.encode() for line in rows)
         sys.stdout.flush()
     print(f"Read {count:,} {'row' if count == 1 else 'rows'}.", file=sys.stderr)
 
