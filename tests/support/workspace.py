@@ -22,6 +22,12 @@ from support.waiting import wait_until
 EXISTING_CLUSTER = "local-shared"
 VOLUME = "/Volumes/main/default/airflow"
 ENDED = ("TERMINATED", "SKIPPED", "INTERNAL_ERROR")
+CLUSTER = {"spark_version": "17.3.x-scala2.13", "node_type_id": "local", "num_workers": 1}
+# A notebook that executes until the file named by its parameter `gate` exists.
+GATED = """import os, time
+while not os.path.exists(dbutils.widgets.get("gate")):
+    time.sleep(0.05)
+"""
 
 
 class WorkspaceError(Exception):

@@ -26,7 +26,7 @@ def read() -> Config:
     try:
         token = TOKEN_FILE.read_text().strip()
     except OSError as error:
-        raise SystemExit(f"Cannot read the API token: {error}. Run airflow-init first.") from None
+        raise SystemExit(f"Cannot read the API token: {error}. Start with scripts/stack up.") from None
     if not token:
         raise SystemExit(f"{TOKEN_FILE} is empty. The workspace does not start without a token.")
     url = os.environ.get("DATABRICKS_STANDIN_URL") or f"http://localhost:{PORT}"

@@ -64,7 +64,7 @@ def checked_job(given: Json) -> Json:
     _refuse_notifications(given)
     if given.get("schedule") and mapping(given, "schedule").get("pause_status") != "PAUSED":
         raise unsupported("a schedule that is not paused")
-    job = given | {
+    job: Json = given | {
         "name": text(given, "name", "Untitled"),
         "format": "MULTI_TASK",
         "timeout_seconds": integer(given, "timeout_seconds", 0),

@@ -87,7 +87,7 @@ class Run:
 
     @classmethod
     def from_json(cls, stored: Json) -> "Run":
-        parts = {
+        parts: Json = {
             "rounds": [Round(**each) for each in stored["rounds"]],
             "attempts": [Attempt(**each) for each in stored["attempts"]],
             "clusters": [Cluster(**each) for each in stored["clusters"]],
