@@ -118,3 +118,13 @@ def test_a_check_that_returns_false_fails(run_twin):
     failed = dict.fromkeys(["function", "numpy", "operator", "decorated", "mapped[1]"], "failed")
     assert results == failed | {"mapped[0]": "success", "silent": "success"}
     assert state == "failed"
+
+
+def test_preparation_comes_before_every_task(run_twin):
+    order = []
+    with DAG("prepared") as dag:
+        step("eager", lambda: order.append("work"), trigger_rule="always")
+
+    state, _ = run_twin(create_test_dag(dag, prepare={"seed": lambda: order.append("seed")}))
+
+    assert (state, order) == ("success", ["seed", "work"])

@@ -1,6 +1,6 @@
-"""What a twin adds: a gate after production's tasks, the checks, and a verdict at the very end.
+"""What a twin adds: preparation, then after production's tasks a gate, the checks and a verdict.
 
-All of these are marked as teardowns, which a short-circuit or a skipped setup does not skip.
+The last three are marked as teardowns, which a short-circuit or a skipped setup does not skip.
 """
 
 from __future__ import annotations
@@ -16,10 +16,19 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from stackkit.twins import private
 
-GATE, CHECKS, VERDICT = "twin_gate", "twin_checks", "twin_verdict"
+PREPARE, GATE, CHECKS, VERDICT = "twin_prepare", "twin_gate", "twin_checks", "twin_verdict"
 
 Check = Callable[..., Any] | BaseOperator | MappedOperator
 Checks = Iterable[Check] | Mapping[str, Check] | Check
+
+
+def add_preparation(twin: DAG, steps: Checks) -> None:
+    roots = twin.roots
+    if added := _add_group(twin, PREPARE, steps):
+        for root in roots:
+            root.set_upstream(added)
+            if not root.is_teardown:  # With nothing upstream, its own rule meant "run".
+                private.set_argument(root, "trigger_rule", "all_success")
 
 
 def add_checks(twin: DAG, checks: Checks) -> None:
@@ -27,10 +36,9 @@ def add_checks(twin: DAG, checks: Checks) -> None:
     last_ids = {task.task_id for task in last_teardowns}
     gate = _add_gate([task for task in twin.tasks if task.task_id not in last_ids])
 
-    added = []
-    if named := _by_name(checks):
-        group = TaskGroup(CHECKS, dag=twin)
-        added = [_add_check(name, check, group) for name, check in named]
+    added = _add_group(twin, CHECKS, checks)
+    for check in added:
+        check.is_teardown = True
     verdict = PythonOperator(task_id=VERDICT, python_callable=judge, trigger_rule="all_done", retries=2)
     verdict.is_teardown = verdict.on_failure_fail_dagrun = True
 
@@ -73,6 +81,13 @@ def _add_gate(work: list[Any]) -> BaseOperator:
     return gate
 
 
+def _add_group(twin: DAG, group_id: str, checks: Checks) -> list[Any]:
+    if not (named := _by_name(checks)):
+        return []
+    group = TaskGroup(group_id, dag=twin)
+    return [_add_check(name, check, group) for name, check in named]
+
+
 def _by_name(checks: Checks) -> list[tuple[str, Any]]:
     if isinstance(checks, Mapping):
         return list(checks.items())
@@ -105,7 +120,6 @@ def _add_check(name: str, check: Any, group: TaskGroup) -> Any:
     else:
         raise TypeError(f"A check is a function or an operator, not {check!r}. Pass it without calling it.")
     private.set_argument(task, "trigger_rule", "all_success")
-    task.is_teardown = True
     return task
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from airflow.sdk import DAG
 
 from stackkit.twins import private
-from stackkit.twins.checks import Checks, add_checks
+from stackkit.twins.checks import Checks, add_checks, add_preparation
 from stackkit.twins.isolation import isolate
 from stackkit.twins.marks import TWIN_TAG, is_twin
 from stackkit.twins.scope import SUFFIX, Scope
@@ -37,12 +37,13 @@ TASK_OVERRIDES: dict[str, Any] = {
 
 
 def create_test_dag(
-    production_dag: DAG, checks: Checks = (), *, allow_connections: Iterable[str] = ()
+    production_dag: DAG, checks: Checks = (), *, prepare: Checks = (), allow_connections: Iterable[str] = ()
 ) -> DAG | None:
     """Return the DAG's twin, `<dag_id>_test`, or None when LOAD_TWINS is false.
 
-    `checks` are functions and operators, in a list or in a dict by name. The twin uses the connection
-    `X_test` wherever production uses `X`, except for those in `allow_connections`.
+    `checks` are functions and operators, in a list or in a dict by name. Those in `prepare` run first,
+    to remove what an earlier run left or to supply input. The twin uses the connection `X_test` wherever
+    production uses `X`, except for those in `allow_connections`.
     """
     production = private.unwrap(production_dag)
     if not isinstance(production, DAG):
@@ -61,6 +62,7 @@ def create_test_dag(
     _silence(twin)
     _keep_template_files(twin, production_file)
     with twin:
+        add_preparation(twin, prepare)
         add_checks(twin, checks)
     for task in twin.tasks:
         _override(task)

@@ -114,7 +114,7 @@ def unwrap(dag: Any) -> Any:
 
 
 def keep_registered_once(production: DAG) -> str:
-    """Stop the file being parsed from registering the DAGs that it imported. Returns production's own file."""
+    """Stop the file being parsed from registering the DAGs it imported. Returns production's file."""
     module = sys.modules.get(DagContext.current_autoregister_module_name or "")
     if module is None:
         return production.fileloc

@@ -1,0 +1,1 @@
+TRUNCATE customers, customer_invoices

@@ -1,0 +1,81 @@
+"""Finds the twins that a test needs, and has Airflow read their current code."""
+
+import time
+from typing import Any
+from urllib.parse import quote
+
+from stackctl.api import Api, ApiError
+from stackctl.errors import Problem
+
+SUFFIX = "_test"
+POLL_SECONDS = 0.3
+DISCOVERY_SECONDS = 10  # A file that was saved just now may not have been seen yet.
+PARSING_SECONDS = 120
+
+
+def load_twins(api: Api, dag_id: str) -> str:
+    """Return the id of the DAG's twin, once it and every twin that it waits for is freshly parsed."""
+    named = _find(api, dag_id)
+    twin = dag_id if named and _is_twin(named) else dag_id + SUFFIX
+    if named is None and _find(api, twin) is None:
+        raise Problem(f"There is no DAG {dag_id!r}. If its file is new or broken, run: scripts/stack check")
+    needed = [twin]
+    for name in needed:  # Grows on the way.
+        _parse_again(api, name)
+        links = api.get("/stackkit/graph", prefix="")["links"]
+        needed += sorted({link["upstream"] for link in links if link["dag_id"] == name} - set(needed))
+    return twin
+
+
+def _parse_again(api: Api, twin: str) -> None:
+    deadline = time.monotonic() + DISCOVERY_SECONDS
+    while (dag := _find(api, twin)) is None and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+    if dag is None or (dag["is_stale"] and not dag["has_import_errors"]):
+        raise _no_twin(twin)
+    if not _is_twin(dag):  # Running it could write to production.
+        raise Problem(f"{twin} is an ordinary DAG and not a twin, so it is left alone. Rename it.")
+
+    before = _last_parse(api, twin)
+    try:
+        api.put(f"/parseDagFile/{dag['file_token']}")
+    except ApiError as error:
+        if error.status != 409:  # Somebody else has just asked for the same.
+            raise
+    deadline = time.monotonic() + PARSING_SECONDS
+    while (after := _last_parse(api, twin)) == before:
+        if time.monotonic() > deadline:
+            raise Problem(f"Airflow has not parsed {dag['relative_fileloc']}. Run: scripts/stack doctor")
+        time.sleep(POLL_SECONDS)
+    if after["errors"]:
+        raise Problem(f"{dag['relative_fileloc']} does not load:\n{after['errors'][0]['stack_trace']}")
+    if after["gone"]:
+        raise _no_twin(twin)
+
+
+def _last_parse(api: Api, twin: str) -> dict[str, Any]:
+    """A parse that fails leaves its time on the import error and not on the DAG."""
+    dag = api.get(f"/dags/{quote(twin, safe='')}")
+    errors = api.all("/importErrors", "import_errors") if dag["has_import_errors"] else []
+    own = [error for error in errors if error["filename"] == dag["relative_fileloc"]]
+    return {"time": dag["last_parsed_time"], "gone": dag["is_stale"], "errors": own}
+
+
+def _find(api: Api, dag_id: str) -> dict[str, Any] | None:
+    try:
+        return api.get(f"/dags/{quote(dag_id, safe='')}")
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None
+
+
+def _is_twin(dag: dict[str, Any]) -> bool:
+    return any(tag["name"] == "twin" for tag in dag["tags"])
+
+
+def _no_twin(twin: str) -> Problem:
+    return Problem(
+        f"The twin {twin} is not loaded. Create it with stackkit.create_test_dag (docs/testing.md). "
+        "If it has a file already, see that LOAD_TWINS is true and run: scripts/stack check"
+    )
