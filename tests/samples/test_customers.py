@@ -3,7 +3,7 @@
 import csv
 import io
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 
 import psycopg
@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from psycopg.rows import dict_row
 
 from samples.customers.totals import SQL, update_day
+from support.one_day import run_day
 from support.sales import WRONG_CUSTOMERS, assert_invariant, invariant_holds, sales_file
 
 DAYS = [date(2012, 1, 1) + timedelta(days=n) for n in range(4)]
@@ -153,7 +154,7 @@ def test_the_dag_updates_its_business_day(db, airflow_db):
 
     load(db, DAYS[0], [("1", "a", 1, 1)])
     load(db, DAYS[1], [("2", "b", 1, 1)])
-    run = dag.test(logical_date=datetime(2012, 1, 2, tzinfo=UTC), mark_success_pattern="wait_for_sales")
+    run = run_day(dag, DAYS[1])
     assert run.state == "success"
     assert customers(db) == [("b", DAYS[1], DAYS[1], 1, 1)]
 

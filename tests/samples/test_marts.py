@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import date
 from threading import Barrier
 
 import psycopg
@@ -10,6 +10,7 @@ import pytest
 
 from samples.marts.catalog import Table
 from samples.marts.statements import full_name, statements
+from support.one_day import run_day
 
 DAY = date(2015, 3, 2)
 TABLE = Table("order", "SELECT 1 AS a, 2 AS b", ["a", "b"], [], False, [], [])
@@ -32,7 +33,7 @@ def test_the_dag_builds_from_nothing_and_again(db, airflow_db):
     from samples.marts.marts_dag import HERE, dag
 
     def build():
-        done = dag.test(logical_date=datetime(2015, 3, 2, tzinfo=UTC), mark_success_pattern="wait_for_sales")
+        done = run_day(dag, DAY)
         assert done.state == "success"
         return {task.state for task in done.get_task_instances() if task.task_id.endswith(".create")}
 

@@ -1,13 +1,14 @@
 """`traffic` sums up exactly its day's hours, on real Postgres."""
 
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
 import psycopg
 import pytest
 
 from samples.traffic.summary import SQL, summarise_day
+from support.one_day import run_day
 
 DAY = date(2012, 10, 28)  # 25 hours long in London
 START, END = (datetime(2012, 10, day, tzinfo=ZoneInfo("Europe/London")) for day in (28, 29))
@@ -51,8 +52,6 @@ def test_removing_samples_leaves_the_real_events_of_the_same_day(db):
 def test_the_dag_sums_up_its_business_day(db, airflow_db):
     from samples.traffic.traffic_dag import dag
 
-    run = dag.test(
-        logical_date=datetime(2012, 10, 28, tzinfo=UTC), mark_success_pattern="wait_for_web_events"
-    )
+    run = run_day(dag, DAY)
     assert run.state == "success"
     assert traffic(db) == [(DAY, "/", False, 48, 1), (DAY, "/", True, 24, 1)]
