@@ -1,0 +1,1 @@
+DELETE FROM customer_segments WHERE segment_date = %(day)s

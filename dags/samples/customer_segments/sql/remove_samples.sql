@@ -1,0 +1,1 @@
+DELETE FROM customer_segments WHERE customer_id LIKE 'SAMPLE-%';

@@ -1,0 +1,89 @@
+"""Every private name of the provider and of Airflow that this package relies on."""
+
+import os
+from functools import cached_property
+from typing import Any
+
+import requests
+from airflow.providers.databricks.exceptions import DatabricksApiError
+from airflow.providers.databricks.hooks.databricks import DatabricksHook
+from airflow.providers.databricks.operators.databricks import _TRIGGER_RULE_TO_DATABRICKS_RUN_IF
+from airflow.sdk import Context
+
+RUN_IF = _TRIGGER_RULE_TO_DATABRICKS_RUN_IF
+
+
+class OpenHook(DatabricksHook):
+    """The provider's hook, opened to the endpoints it has no method for."""
+
+    @property
+    def address(self) -> str:
+        return self._endpoint_url("").rstrip("/")
+
+    def is_transient(self, error: BaseException) -> bool:
+        return self._retryable_error(error)
+
+    def call(self, method: str, endpoint: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
+        return self._do_api_call((method, endpoint), body)
+
+    def send(self, method: str, endpoint: str, **options: Any) -> requests.Response:
+        """One request with any method and body, signed as the provider signs its own."""
+        response = requests.request(
+            method,
+            self._endpoint_url(f"api/{endpoint}"),
+            headers={
+                **self.user_agent_header,
+                **self._get_aad_headers(),
+                "Authorization": f"Bearer {self._get_token(raise_error=True)}",
+                "Content-Type": "application/octet-stream",
+            },
+            timeout=self.timeout_seconds,
+            **self._get_requests_kwargs(),
+            **options,
+        )
+        if not response.ok:
+            error = requests.HTTPError(f"{response.status_code}: {response.text}", response=response)
+            if self.is_transient(error):
+                raise error
+            raise DatabricksApiError(f"{method} {endpoint}: {error}", http_status_code=response.status_code)
+        return response
+
+
+class SharesItsHook:
+    """Makes the provider's own methods use the operator's `hook`."""
+
+    hook: Any
+
+    @cached_property
+    def _hook(self) -> DatabricksHook:
+        return self.hook
+
+
+def submit_request(operator: Any, context: Context) -> dict[str, Any]:
+    return operator._prepare_submit_json(context)
+
+
+def run_now_request(operator: Any, context: Context) -> dict[str, Any]:
+    """Also acts on `cancel_previous_runs`."""
+    return operator._prepare_run_now_json(context)
+
+
+def task_settings(operator: Any) -> dict[str, Any]:
+    """What a notebook or task operator runs, without its cluster and dependencies."""
+    return {**operator._get_task_base_json(), **operator._retry_settings()}
+
+
+def task_states(dag_id: str, run_id: str, task_ids: list[str], map_index: int = -1) -> dict[str, str | None]:
+    """Airflow's present view of some tasks; works in a task and in a trigger."""
+    from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
+
+    found = RuntimeTaskInstance.get_task_states(
+        dag_id=dag_id, run_ids=[run_id], task_ids=task_ids, map_index=map_index
+    ).get(run_id, {})
+    suffix = f"_{map_index}" if map_index >= 0 else ""
+    return {task_id: found.get(task_id + suffix) for task_id in task_ids}
+
+
+def read_connections_from_the_database() -> None:
+    """Outside a task, hooks look only at the environment unless the process says it is a server."""
+    os.environ["_AIRFLOW_PROCESS_CONTEXT"] = "server"
