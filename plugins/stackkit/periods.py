@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import cached_property, lru_cache
+from itertools import count
 from typing import Any
 
 import pendulum
 from airflow.serialization.encoders import coerce_to_core_timetable
-from airflow.timetables.base import TimeRestriction
+from airflow.timetables.assets import AssetOrTimeSchedule
+from airflow.timetables.base import DataInterval, TimeRestriction
 from airflow.timetables.interval import CronDataIntervalTimetable, DeltaDataIntervalTimetable
 from airflow.timetables.trigger import CronTriggerTimetable, DeltaTriggerTimetable
 from croniter import croniter
@@ -75,13 +77,16 @@ class Cadence:
     def previous(self, period: Period) -> Period:
         return self.period_at(period.start - INSTANT)
 
+    def following(self, period: Period) -> Period:
+        return Period(period.end, _next_tick(self, period.end), self.zone)
+
     def periods_between(self, start: datetime, end: datetime) -> Iterator[Period]:
         """The periods that begin at or after `start` and before `end`."""
         period = self.period_at(start)
         while period.start < end:
             if period.start >= start:
                 yield period
-            period = self.period_at(period.end)
+            period = self.following(period)
 
     def periods_of_days(self, first: date, last: date) -> list[Period]:
         return list(self.periods_between(self.midnight(first), self.midnight(last + DAY)))
@@ -94,6 +99,10 @@ class Cadence:
             return period
         # A date typed without a time reaches us as midnight UTC, which is the day before in the west.
         day = instant.date() if instant.time() == time() else instant.astimezone(self.zone).date()
+        return self.period_of_day(day)
+
+    def period_of_day(self, day: date) -> Period:
+        """The last period to begin on that day or before it."""
         return self.period_at(self.midnight(day + DAY) - INSTANT)
 
     def period_of_run(self, logical_date: datetime | None, run_after: datetime) -> Period:
@@ -113,13 +122,17 @@ class Cadence:
 def cadence_of(timetable: Any) -> Cadence:
     """The cadence of a DAG's timetable. A DAG that has no schedule in time counts in UTC days."""
     timetable = coerce_to_core_timetable(getattr(timetable, "production", timetable))  # A twin's, unwrapped.
+    if isinstance(timetable, AssetOrTimeSchedule):
+        return cadence_of(timetable.timetable)
     if isinstance(timetable, CronDataIntervalTimetable | CronTriggerTimetable) and not timetable.partitioned:
         fields = timetable.serialize()
         after_end = isinstance(timetable, CronDataIntervalTimetable) or bool(fields["interval"])
         return Cadence(fields["expression"], fields["timezone"], after_end)
     if isinstance(timetable, DeltaDataIntervalTimetable | DeltaTriggerTimetable):
-        if cron := _cron_of_interval(timetable.serialize()["delta"]):
-            return Cadence(cron, "UTC", isinstance(timetable, DeltaDataIntervalTimetable))
+        fields = timetable.serialize()
+        after_end = isinstance(timetable, DeltaDataIntervalTimetable) or bool(fields["interval"])
+        if cron := _cron_of_interval(fields["delta"]):
+            return Cadence(cron, "UTC", after_end)
     elif not timetable.periodic:
         return Cadence("0 0 * * *")
     raise UnsupportedSchedule(
@@ -148,17 +161,30 @@ def _utc(instant: datetime) -> datetime:
 
 
 @lru_cache
-def _timetable(cadence: Cadence) -> CronDataIntervalTimetable:
-    return CronDataIntervalTimetable(cadence.cron, pendulum.timezone(cadence.timezone))
+def _timetable(cadence: Cadence) -> CronTriggerTimetable:
+    return CronTriggerTimetable(cadence.cron, timezone=pendulum.timezone(cadence.timezone))
+
+
+@lru_cache(maxsize=50_000)
+def _next_tick(cadence: Cadence, tick: datetime) -> datetime:
+    # Airflow's own timetable takes the step, so that we agree with the scheduler about clock changes.
+    info = _timetable(cadence).next_dagrun_info(
+        last_automated_data_interval=DataInterval.exact(pendulum.instance(tick)),
+        restriction=TimeRestriction(None, None, catchup=True),
+    )
+    assert info
+    return _utc(info.run_after)
 
 
 @lru_cache(maxsize=50_000)
 def _period_at(cadence: Cadence, instant: datetime) -> Period:
-    # Airflow's own timetable finds the ticks, so that we agree with the scheduler about clock changes.
-    timetable = _timetable(cadence)
-    start = timetable.infer_manual_data_interval(run_after=pendulum.instance(instant)).end
-    info = timetable.next_dagrun_info(
-        last_automated_data_interval=None, restriction=TimeRestriction(start, None, catchup=True)
-    )
-    assert info and info.data_interval
-    return Period(_utc(info.data_interval.start), _utc(info.data_interval.end), cadence.zone)
+    # Near a clock change Airflow's steps back do not retrace its steps forward, and can even lead into
+    # the future. So go back further than needed, and walk forward as the scheduler does.
+    clock = croniter(cadence.cron, instant.astimezone(cadence.zone).replace(tzinfo=None))
+    for steps in count(1):
+        start = _utc(clock.get_prev(datetime).replace(tzinfo=cadence.zone))
+        if steps >= 3 and start <= instant:
+            break
+    while (end := _next_tick(cadence, start)) <= instant:
+        start = end
+    return Period(start, end, cadence.zone)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Any
 
 import pendulum
@@ -44,10 +44,20 @@ class PeriodTimetable(CronDataIntervalTimetable):
     ) -> DagRunInfo | None:
         if not self.can_be_scheduled:
             return None
+        # At some clock changes Airflow's own method loses a day, or raises and so stops the DAG for good.
+        cadence, earliest = cadence_of(self), restriction.earliest
         # The scheduler asks from start_date on; a backfill asks from its own first day.
-        if restriction.earliest is None or restriction.earliest.date() <= BEGINNING:
-            first = pendulum.instance(cadence_of(self).midnight(self.first_day))
-            restriction = restriction._replace(earliest=first)
-        return super().next_dagrun_info(
-            last_automated_data_interval=last_automated_data_interval, restriction=restriction
-        )
+        asked_for = earliest if earliest and earliest.date() > BEGINNING else None
+        first = asked_for or cadence.midnight(self.first_day)
+        period = cadence.period_at(first)
+        if period.start < first:
+            period = cadence.following(period)
+        if not restriction.catchup:
+            period = max(period, cadence.previous(cadence.period_at(datetime.now(UTC))))
+        if last := last_automated_data_interval:
+            after = cadence.period_at(last.end)
+            # After a change of schedule that period can have begun before the last run's did.
+            period = max(period, after if after.start > last.start else cadence.following(after))
+        if restriction.latest and period.start > restriction.latest:
+            return None
+        return DagRunInfo.interval(pendulum.instance(period.start), pendulum.instance(period.end))
