@@ -1,0 +1,1 @@
+"""Finds mistakes in the DAGs without running them, and without a database."""

@@ -1,0 +1,86 @@
+"""The tasks that name another DAG, and whether what they name exists."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
+
+from stackkit.links.link import Link
+from stackkit.links.sensor import LinkSensor
+from stackops.check.findings import Finding
+from stackops.check.parsing import Folder, Parsed
+from stackops.pipelines.shapes import BrokenLink, no_such_dag
+
+
+@dataclass(frozen=True)
+class Reference:
+    owner: Parsed
+    task: Any
+    target: str
+
+    @property
+    def waits(self) -> bool:
+        """True for a sensor, false for a task that triggers the target."""
+        return issubclass(self.task.operator_class, ExternalTaskSensor)
+
+    @property
+    def is_wait_for(self) -> bool:
+        return issubclass(self.task.operator_class, LinkSensor)
+
+    def argument(self, name: str) -> Any:
+        return _arguments(self.task).get(name)
+
+    def finding(self, kind: str, problem: str, fix: str) -> Finding:
+        return Finding(kind, self.owner.file, self.owner.dag.dag_id, self.task.task_id, problem, fix)
+
+
+def references(folder: Folder) -> Iterator[Reference]:
+    # A twin's links are copies of its production DAG's, where any mistake is reported.
+    for owner in (each for each in folder.dags.values() if not each.shape.twin):
+        for task in owner.dag.tasks:
+            operator = task.operator_class
+            if isinstance(operator, type) and issubclass(
+                operator, ExternalTaskSensor | TriggerDagRunOperator
+            ):
+                arguments = _arguments(task)
+                if _is_literal(target := arguments.get("external_dag_id") or arguments.get("trigger_dag_id")):
+                    yield Reference(owner, task, str(target))
+
+
+def missing(reference: Reference, folder: Folder) -> Iterator[Finding]:
+    if reference.target not in folder.dags:
+        fix = "Correct the DAG's id."
+        if folder.findings:
+            fix = "Correct the DAG's id, unless it is in a file that does not load."
+        others = (name for name, each in folder.dags.items() if not each.shape.twin)
+        yield reference.finding("link", no_such_dag(reference.target, others), fix)
+        return
+    for link in _parts(reference):
+        try:
+            folder.dags[reference.target].shape.parts(link)
+        except BrokenLink as error:
+            problem = str(error)
+            if not reference.is_wait_for:
+                problem = problem.replace("group=", "external_task_group_id=")
+            fix = "Correct the name. A task in a group is called group.task."
+            yield reference.finding("link", problem, fix)
+
+
+def _parts(reference: Reference) -> Iterator[Link]:
+    """A link for each part that is named, so that every wrong name is reported."""
+    tasks = reference.argument("external_task_ids") or [reference.argument("external_task_id")]
+    if isinstance(tasks, list | tuple | set):
+        yield from (Link(reference.target, (task,)) for task in sorted(filter(_is_literal, tasks)))
+    if _is_literal(group := reference.argument("external_task_group_id")):
+        yield Link(reference.target, group=group)
+
+
+def _arguments(task: Any) -> Mapping[str, Any]:
+    return getattr(task, "partial_kwargs", None) or vars(task)
+
+
+def _is_literal(name: Any) -> bool:
+    """False for a template or a task's result, which only a run can tell."""
+    return isinstance(name, str) and "{" not in name

@@ -1,0 +1,141 @@
+"""Imports run one way, and Airflow loads the files that it should and no others."""
+
+import ast
+import json
+import os
+import shutil
+import subprocess
+import sys
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SOURCE_FOLDERS = ["plugins", "dags", "scripts", "config", "standins", "tests", "benchmarks"]
+OURS = {"stackkit", "stackops", "stackctl", "samples", "maintenance", "support"}
+
+
+def imports(*folders):
+    """Each file under those folders with each dotted name that it imports, also inside functions."""
+    files = [file for folder in folders for file in (ROOT / folder).rglob("*.py")]
+    assert files, f"There is no Python file in {folders}."
+    for file in files:
+        path = file.relative_to(ROOT)
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from ((path, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                module = resolve_name("." * node.level + (node.module or ""), ".".join(path.parts[1:-1]))
+                yield from ((path, f"{module}.{alias.name}") for alias in node.names)
+
+
+def top(name):
+    return name.partition(".")[0]
+
+
+@pytest.mark.parametrize(
+    ("folder", "allowed"),
+    [
+        ("plugins/stackkit", {"stackkit"}),
+        ("plugins/stackops", {"stackkit", "stackops"}),
+        ("dags", {"stackkit", "samples", "maintenance"}),
+        ("standins", set()),
+    ],
+)
+def test_imports_run_one_way(folder, allowed):
+    assert [(path, name) for path, name in imports(folder) if top(name) in OURS - allowed] == []
+
+
+def test_the_cli_needs_only_the_standard_library():
+    allowed = {"stackctl", *sys.stdlib_module_names} - {"tomllib"}  # That one is not in Python 3.10.
+    assert [(path, name) for path, name in imports("scripts") if top(name) not in allowed] == []
+
+
+def test_the_samples_can_be_deleted():
+    users = {path for path, name in imports(*SOURCE_FOLDERS) if top(name) == "samples"}
+    assert [path for path in users if path.parts[:2] not in {("dags", "samples"), ("tests", "samples")}] == []
+
+
+def test_only_a_twins_file_imports_a_dag_file():
+    importers = {
+        path
+        for path, name in imports("dags", "plugins")
+        if top(name) in {"samples", "maintenance"} and any(part.endswith("_dag") for part in name.split("."))
+    }
+    assert [path for path in importers if "create_test_dag" not in (ROOT / path).read_text()] == []
+
+
+def test_a_pipeline_imports_only_its_own_folder():
+    crossing = [
+        (path, name)
+        for path, name in imports("dags")
+        if top(name) in {"samples", "maintenance"}
+        and not f"{name}.".startswith(".".join(path.parts[1:-1][:2]) + ".")
+        and "twins" not in path.parts  # A twin is made of another folder's DAG.
+    ]
+    assert crossing == []
+
+
+LOAD = """
+import json, sys
+from pathlib import Path
+from airflow import plugins_manager, settings
+from airflow.dag_processing.dagbag import BundleDagBag
+
+bag = BundleDagBag(bundle_path=Path(settings.DAGS_FOLDER))
+sources = [str(plugin["source"]) for plugin in plugins_manager.get_plugin_info()]
+files = {name: getattr(module, "__file__", None) or "" for name, module in sys.modules.items()}
+Path(sys.argv[1]).write_text(json.dumps({
+    "dags": sorted(bag.dags),
+    "parsed": sorted(Path(file).name for file in bag.file_last_changed),
+    "errors": bag.import_errors | plugins_manager.get_import_errors(),
+    "plugins": sorted(Path(source).name for source in sources if "PLUGINS_FOLDER" in source),
+    "bare": [name for name in files if files[name].startswith(settings.PLUGINS_FOLDER) and "." not in name],
+}))
+"""
+
+
+@pytest.fixture(scope="module")
+def loaded(tmp_path_factory):
+    """What Airflow loads with the stack's settings, our ignore files, and a few files of a user's."""
+    dags = tmp_path_factory.mktemp("dags")
+    (dags / "team").mkdir()
+    (dags / "kit.py").write_text("from airflow.sdk import DAG\nmake = DAG\n")
+    (dags / "etl.py").write_text("from kit import make\nit = make('etl')\n")
+    (dags / "team/Nightly-Load.py").write_text("from kit import make\nit = make('nightly')\n")
+    for ignore_file in (ROOT / "dags").rglob(".airflowignore"):
+        folder = dags / ignore_file.parent.relative_to(ROOT / "dags")
+        folder.mkdir(exist_ok=True, parents=True)
+        shutil.copy(ignore_file, folder)
+    ours = [name for name in ("maintenance", "samples") if (ROOT / "dags" / name).exists()]
+    for name in ours:
+        (folder := dags / name / "pipeline").mkdir(parents=True)
+        (folder / "helper.py").write_text("raise RuntimeError('airflow parsed a helper of this dag')\n")
+        (folder / "own_dag.py").write_text(f"from kit import make\nit = make('{name}')\n")
+
+    lines = (ROOT / "config/airflow.env").read_text().splitlines()
+    settings = dict(line.split("=", 1) for line in lines if line and not line.startswith("#"))
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW__")}
+    places = {"AIRFLOW__CORE__DAGS_FOLDER": dags, "AIRFLOW__CORE__PLUGINS_FOLDER": ROOT / "plugins"}
+    command = [sys.executable, "-c", LOAD, result := dags / "result.json"]
+    done = subprocess.run(command, env=inherited | settings | places, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(result.read_text()) | {"ours": ours}
+
+
+def test_a_dag_file_needs_no_special_name_or_word(loaded):
+    assert loaded["errors"] == {}
+    assert loaded["dags"] == sorted(["etl", "nightly", *loaded["ours"]])
+
+
+def test_helpers_in_our_folders_are_not_parsed(loaded):
+    assert "own_dag.py" in loaded["parsed"]
+    assert "helper.py" not in loaded["parsed"]
+
+
+def test_only_plugin_files_are_registered(loaded):
+    files = sorted((ROOT / "plugins").glob("*_plugin.py"))
+    assert files
+    assert loaded["plugins"] == [file.name for file in files]
+    assert set(loaded["bare"]) - {"stackkit", "stackops"} == {file.stem for file in files}
