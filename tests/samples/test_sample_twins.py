@@ -8,10 +8,13 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from airflow.dag_processing.dagbag import DagBag
+from airflow.serialization.serialized_objects import DagSerialization
 
 import stackkit
 from samples.customers import totals
 from stackkit.intake import load
+from stackkit.twins.marks import is_twin
 from support.sales import sales_file
 from support.twins import DAY
 
@@ -118,3 +121,16 @@ def test_customer_segments_runs_its_own_jobs_on_the_test_volume(run_twin, twin, 
     executions = workspace.executions(run_name="customer_segments_test.measure")
     assert len(executions) == 2
     assert all("/airflow_test/customer_segments_test/" in each["parameters"]["folder"] for each in executions)
+
+
+def test_every_sample_can_have_a_twin():
+    dags = Path(os.environ["AIRFLOW__CORE__DAGS_FOLDER"])
+    samples = [dag for dag in DagBag(dags / "samples").dags.values() if not is_twin(dag)]
+    assert samples
+
+    for dag in samples:
+        made = stackkit.create_test_dag(dag, {"check": lambda: True}, prepare={"seed": lambda: None})
+        made.validate()
+        made.check_cycle()
+        made.resolve_template_files()  # Where a Databricks workflow group checks its edges.
+        assert DagSerialization.from_dict(DagSerialization.to_dict(made)).dag_id == f"{dag.dag_id}_test"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import sys
 import weakref
 from collections.abc import Callable
@@ -59,9 +58,11 @@ def copy_graph(root: T) -> T:
         if id(value) in copies:
             return copies[id(value)]
         if kind in weakref.ProxyTypes:
-            return weakref.proxy(copy(value.__repr__.__self__)) if isinstance(value, TaskGroup) else value
+            target = value.__repr__.__self__  # A bound method is the only way from a proxy to its object.
+            return weakref.proxy(copy(target)) if isinstance(target, TaskGroup) else value
         if kind is MethodType and isinstance(value.__self__, GRAPH_TYPES):
             return MethodType(value.__func__, copy(value.__self__))
+        result: Any
         if kind is dict:
             result = copies[id(value)] = {}
             result.update((key, copy(item)) for key, item in value.items())
@@ -110,7 +111,7 @@ class ImportedDag:
 
 
 def unwrap(dag: Any) -> Any:
-    return inspect.unwrap(dag) if isinstance(dag, ImportedDag) else dag
+    return dag.__wrapped__ if isinstance(dag, ImportedDag) else dag
 
 
 def keep_registered_once(production: DAG) -> str:
