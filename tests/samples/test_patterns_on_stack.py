@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from support.runs import backfill_day, first_run, forget_runs, mark_success, run_path, set_paused
+from stackctl.runs import run_path
+from support.runs import backfill_day, first_run, forget_runs, mark_success
 from support.waiting import wait_until
 
 FOLDER = Path(__file__).parents[2] / "dags/samples/patterns"
@@ -109,12 +110,12 @@ class Runs:
             self.ids[case] = first_run(self.stack, dag_of(case), STARTED_BY_AIRFLOW[case])
         return self.stack.finish(dag_of(case), self.ids[case])
 
-    def tasks(self, case, field="state"):
-        rows = self.stack.api.get(f"{self.path(case)}/taskInstances?limit=100")["task_instances"]
-        return {
-            row["task_id"] + (f"[{row['map_index']}]" if row["map_index"] >= 0 else ""): row[field]
-            for row in rows
-        }
+    def tasks(self, case):
+        return self.stack.task_states(dag_of(case), self.ids[case])
+
+    def details(self, case, field):
+        self.finish(case)
+        return {task: self.stack.task(dag_of(case), self.ids[case], task)[field] for task in self.tasks(case)}
 
     def result(self, case, task_id):
         self.finish(case)
@@ -130,7 +131,7 @@ def runs(stack):
     try:
         for dag_id in DAGS:
             forget_runs(stack, dag_id)
-            set_paused(stack, dag_id, False)
+            stack.pause(dag_id, False)
         for case in EXPECTED:
             if case not in STARTED_BY_AIRFLOW:
                 runs.ids[case] = stack.trigger(dag_of(case), **TRIGGERED_WITH.get(case, {}))
@@ -140,7 +141,7 @@ def runs(stack):
         yield runs
     finally:
         for dag_id in DAGS:
-            set_paused(stack, dag_id, True)
+            stack.pause(dag_id)
 
 
 def test_every_pattern_is_run_here_starts_paused_and_explains_itself():
@@ -188,10 +189,8 @@ def test_values_reach_their_tasks(case, task_id, value, runs):
 
 
 def test_only_what_may_be_retried_is_retried(runs):
-    runs.finish("retries")
-    assert runs.tasks("retries", "try_number") == {"flaky": 2, "too_slow": 2, "hopeless": 1}
+    assert runs.details("retries", "try_number") == {"flaky": 2, "too_slow": 2, "hopeless": 1}
 
 
 def test_the_heavy_task_went_through_its_queue(runs):
-    runs.finish("queues")
-    assert runs.tasks("queues", "queue") == {"light": "default", "heavy": "heavy"}
+    assert runs.details("queues", "queue") == {"light": "default", "heavy": "heavy"}

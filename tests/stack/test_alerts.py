@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
-from support.runs import backfill_day, forget_runs, mark_success, set_paused
+from support.runs import backfill_day, forget_runs, mark_success
 from support.waiting import wait_until
 
 DAGS = ["alerts_failing", "alerts_late"]
@@ -45,7 +45,7 @@ def outcome(stack):
         failing=failing, late=late, late_states=late_states, alerts={dag: alerts(dag) for dag in DAGS}
     )
     for dag_id in DAGS:
-        set_paused(stack, dag_id, True)
+        stack.pause(dag_id)
 
 
 def test_three_failed_tasks_make_one_alert(outcome):

@@ -1,12 +1,7 @@
 """Steer runs on the stack through Airflow's REST API."""
 
-from urllib.parse import quote
-
+from stackctl.runs import run_path
 from support.waiting import wait_until
-
-
-def run_path(dag_id, run_id):
-    return f"/dags/{dag_id}/dagRuns/{quote(run_id, safe='')}"
 
 
 def runs_of(stack, dag_id, run_type=None):
@@ -16,15 +11,14 @@ def runs_of(stack, dag_id, run_type=None):
 
 def forget_runs(stack, dag_id):
     """Free the DAG's dates, which an earlier session on the same stack may have used."""
+    stack.wait_for_dag(dag_id)
     for run in runs_of(stack, dag_id):
+        if run["run_type"] == "scheduled":  # The scheduler would not make it again.
+            continue
         path = run_path(dag_id, run["dag_run_id"])
         if run["state"] in ("queued", "running"):
             stack.api.patch(path, {"state": "success"})
         stack.api.delete(path)
-
-
-def set_paused(stack, dag_id, paused):
-    stack.api.patch(f"/dags/{dag_id}", {"is_paused": paused})
 
 
 def first_run(stack, dag_id, run_type):
@@ -33,7 +27,7 @@ def first_run(stack, dag_id, run_type):
 
 
 def backfill_day(stack, dag_id, day):
-    set_paused(stack, dag_id, False)
+    stack.pause(dag_id, False)
     midnight = f"{day}T00:00:00Z"
     stack.api.post("/backfills", {"dag_id": dag_id, "from_date": midnight, "to_date": midnight})
     return first_run(stack, dag_id, "backfill")

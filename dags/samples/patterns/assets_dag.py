@@ -16,7 +16,7 @@ def update_prices() -> None:
 def count_updated_rows() -> int:
     # Several updates can lead to one run.
     events = get_current_context()["triggering_asset_events"].get(PRICES, [])
-    return sum(event.extra.get("rows", 0) for event in events)  # type: ignore
+    return sum(event.extra.get("rows", 0) for event in events)
 
 
 with DAG("pattern_asset_producer", **pattern(__file__)) as producer:

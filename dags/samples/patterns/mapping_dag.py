@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from airflow.sdk import DAG, Param, task
+from airflow.sdk import DAG, Param, get_current_context, task
 
 from samples.patterns.arguments import pattern
 
 
 @task
-def list_quantities(params: dict[str, list[int]]) -> list[int]:
-    return params["quantities"]
+def list_quantities() -> list[int]:
+    return get_current_context()["params"]["quantities"]
 
 
 @task(max_active_tis_per_dagrun=2)

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from airflow.sdk import DAG, setup, task, teardown
+from airflow.sdk import DAG, get_current_context, setup, task, teardown
 
 import stackkit
 from samples.patterns.arguments import pattern
@@ -18,9 +18,9 @@ def create_folder() -> str:
 
 
 @task
-def work(folder: str, params: dict[str, bool]) -> None:
+def work(folder: str) -> None:
     Path(folder, "draft.txt").write_text("work in progress")
-    if params["fail"]:
+    if get_current_context()["params"]["fail"]:
         raise RuntimeError("This task fails on purpose.")
 
 
@@ -31,4 +31,4 @@ def remove_folder(folder: str) -> None:
 
 with DAG("pattern_setup_teardown", **pattern(__file__), params={"fail": False}) as dag:
     folder = create_folder()
-    work(folder) >> remove_folder(folder)  # type: ignore[call-arg]
+    work(folder) >> remove_folder(folder)

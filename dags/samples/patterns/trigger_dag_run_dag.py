@@ -1,14 +1,14 @@
 """One DAG starts another, hands it a value and waits for it."""
 
 from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
-from airflow.sdk import DAG, task
+from airflow.sdk import DAG, get_current_context, task
 
 from samples.patterns.arguments import pattern
 
 
 @task
-def export(params: dict[str, str]) -> str:
-    return f"exported {params['region']}"
+def export() -> str:
+    return "exported " + get_current_context()["params"]["region"]
 
 
 with DAG("pattern_trigger_dag_run", **pattern(__file__)) as caller:
@@ -23,4 +23,4 @@ with DAG("pattern_trigger_dag_run", **pattern(__file__)) as caller:
     )
 
 with DAG("pattern_triggered", **pattern(__file__), params={"region": "everywhere"}) as called:
-    export()  # type: ignore[call-arg]
+    export()

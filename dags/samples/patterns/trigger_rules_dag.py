@@ -21,12 +21,13 @@ with DAG("pattern_trigger_rules", **pattern(__file__)) as dag:
     success, failure, skip = EmptyOperator(task_id="succeeds"), fails(), skips()
     end = EmptyOperator(task_id="end", trigger_rule="all_done")
 
-    for name, upstream in {
+    outcomes: dict[str, list] = {
         "success_and_failure": [success, failure],
         "success_and_skip": [success, skip],
         "only_failure": [failure],
         "only_skip": [skip],
-    }.items():
+    }
+    for name, upstream in outcomes.items():
         with TaskGroup(name):
             for rule in TriggerRule:
                 upstream >> EmptyOperator(task_id=rule.value, trigger_rule=rule) >> end
