@@ -1,5 +1,6 @@
 """A source of the tests' own, so that the intake is tested without the samples."""
 
+import hashlib
 from datetime import UTC, datetime, time
 
 import psycopg
@@ -27,6 +28,10 @@ TABLE = "CREATE TABLE orders (day date, item text, amount numeric)"
 
 def orders_file(*amounts):
     return ("Item,Amount\n" + "".join(f"tea,{amount}\n" for amount in amounts)).encode()
+
+
+def checksum_file(content):
+    return f"{hashlib.sha256(content).hexdigest()}  orders.csv\n".encode()
 
 
 def period_of(day):

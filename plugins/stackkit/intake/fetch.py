@@ -83,13 +83,11 @@ async def download(drop: Drop, delivery: Delivery, path: str, folder: Path) -> D
     mismatch = await checksum_problem(drop, delivery, hashes)
     if await find(drop, path) != delivery:
         return None
-    ambiguous = len(copies) > 1 and fingerprint(content_of(copies[0])) != fingerprint(content_of(copies[1]))
-    problem = (
-        f"{path} and {path}.gz are both on the server and differ. Delete the wrong one."
-        if ambiguous
-        else None
-    )
-    return Download(delivery, copies[0], hashes[delivery.path], mismatch, problem)
+    sha256 = hashes[delivery.path]
+    if len(copies) > 1 and fingerprint(content_of(copies[0])) != fingerprint(content_of(copies[1])):
+        problem = f"{path} and {path}.gz are both on the server and differ. Delete the wrong one."
+        return Download(delivery, copies[0], sha256, mismatch, problem)
+    return Download(delivery, copies[0], sha256, mismatch)
 
 
 def content_of(path: Path) -> Iterator[bytes]:

@@ -19,7 +19,7 @@ from psycopg import Connection
 from stackkit import alerts
 from stackkit.intake import ledger, settings
 from stackkit.intake.delivery import Delivery, Rest
-from stackkit.intake.drop import Denied, Drop
+from stackkit.intake.drop import Denied, Drop, Unreachable
 from stackkit.intake.fetch import Download, content_of, download, fingerprint
 from stackkit.intake.naming import Slot, slot_of
 from stackkit.periods import Cadence
@@ -79,6 +79,9 @@ async def _examine(db: Connection, drop: Drop, slot: Slot, delivery: Delivery) -
         except Denied as error:
             # The run will fail with this message, and one unreadable file must not hide the others.
             file = Download(delivery, None, problem=str(error))
+        except Unreachable as error:
+            log.warning("%s It is tried again in the next round.", error)
+            return None
         if not file:
             return None
         outcome, detail = _judge(db, slot, file)

@@ -1,0 +1,162 @@
+"""Loading a period: all or nothing, and always on record."""
+
+import gzip
+import hashlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import date
+
+import pyarrow.parquet
+import pytest
+
+from stackkit.intake import ledger, load
+from stackkit.intake.archive import archived_hash, write_archive
+from stackkit.intake.drop import Drop
+from stackkit.intake.fetch import Unsteady
+from stackkit.intake.reading import RefusedFile
+from support.intake import (
+    OLD,
+    ORDERS,
+    TABLE,
+    amounts,
+    checksum_file,
+    load_day,
+    orders_file,
+    outcomes,
+    period_of,
+    query,
+)
+from support.waiting import wait_until
+
+DAY = date(2012, 3, 1)
+NAME = "orders_2012-03-01.csv"
+FILE = orders_file(1, 2)
+
+
+@pytest.fixture(autouse=True)
+def loaded_day(sftp_server, warehouse):
+    query(warehouse, TABLE)
+    sftp_server.put(NAME, FILE, age=2 * OLD)
+    load_day(DAY)
+
+
+def test_the_ledger_describes_the_load(warehouse):
+    assert query(
+        warehouse, "SELECT period, file, size, sha256, row_count, total, run_id FROM intake_accepted"
+    ) == [("2012-03-01", f"/sales/{NAME}", len(FILE), hashlib.sha256(FILE).hexdigest(), 2, 3, "a run")]
+
+
+def test_a_load_replaces_its_own_day_only(sftp_server, warehouse):
+    sftp_server.put("orders_2012-03-02.csv", orders_file(9), age=OLD)
+    load_day(date(2012, 3, 2))
+
+    sftp_server.put(NAME, orders_file(5), age=OLD)
+    load_day(DAY)
+    assert amounts(warehouse) == [5, 9]
+
+    sftp_server.put(NAME, orders_file(), age=OLD)
+    assert load_day(DAY) == 0
+    assert amounts(warehouse) == [9]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({NAME: orders_file(5, "much")}, "line 3, column Amount, value 'much'"),
+        ({NAME: b""}, "empty"),
+        ({NAME: orders_file(5), f"{NAME}.sha256": checksum_file(FILE)}, "does not match"),
+        ({f"{NAME}.gz": gzip.compress(orders_file(5))}, "both on the server and differ"),
+        ({NAME: orders_file(*range(100))}, "raise INTAKE_MAX_BYTES"),
+        ({NAME: orders_file(5, -1)}, r"fails the check positive\.sql: tea, -1"),
+    ],
+    ids=["bad value", "zero bytes", "checksum", "two files", "too large", "check"],
+)
+def test_a_refused_file_changes_nothing(sftp_server, warehouse, tmp_path, monkeypatch, files, message):
+    monkeypatch.setenv("INTAKE_MAX_BYTES", "200")
+    check = tmp_path / "positive.sql"
+    check.write_text("SELECT item, amount FROM orders WHERE day = %(period)s AND amount < 0")
+    for name, content in files.items():
+        sftp_server.put(name, content, age=OLD)
+
+    with pytest.raises(RefusedFile, match=message):
+        load_day(DAY, replace(ORDERS, checks=[check]))
+
+    assert amounts(warehouse) == [1, 2]
+    assert outcomes(warehouse) == ["loaded", "refused"]
+    assert set(files) <= set(sftp_server.names())
+
+
+def test_a_file_and_its_equal_gzip_load_once(sftp_server, warehouse):
+    sftp_server.put(f"{NAME}.gz", gzip.compress(FILE), age=OLD)
+
+    assert load_day(DAY) == 2
+    assert amounts(warehouse) == [1, 2]
+
+
+def test_rows_outlive_their_file(sftp_server, warehouse):
+    sftp_server.remove(NAME)
+
+    with pytest.raises(Unsteady, match="has left the server"):
+        load_day(DAY)
+
+    assert amounts(warehouse) == [1, 2]
+
+
+def test_a_file_that_changes_during_the_download_is_fetched_again(sftp_server, warehouse, monkeypatch):
+    corrections, real_download = [orders_file(7, 8, 9)], Drop.download
+
+    async def download_while_it_changes(*arguments):
+        if corrections:
+            sftp_server.put(NAME, corrections.pop(), age=OLD)
+        return await real_download(*arguments)
+
+    monkeypatch.setattr(Drop, "download", download_while_it_changes)
+
+    load_day(DAY)
+
+    assert amounts(warehouse) == [7, 8, 9]
+
+
+def test_of_two_loads_at_once_the_newer_file_stays(sftp_server, warehouse, monkeypatch):
+    copying, go_on, real_copy = threading.Event(), threading.Event(), load.copy_file
+
+    def slow_copy(*arguments, **options):
+        copying.set()
+        assert go_on.wait(60)
+        return real_copy(*arguments, **options)
+
+    monkeypatch.setattr(load, "copy_file", slow_copy)
+    with ThreadPoolExecutor() as pool:
+        older = pool.submit(load_day, DAY)
+        assert copying.wait(60)
+        sftp_server.put(NAME, orders_file(7), age=OLD)
+        newer = pool.submit(load_day, DAY)
+        wait_until(
+            lambda: query(warehouse, "SELECT 1 FROM pg_locks WHERE NOT granted"), "the second load to wait"
+        )
+        go_on.set()
+
+    assert (older.result(), newer.result()) == (2, 1)
+    assert amounts(warehouse) == [7]
+
+
+def test_the_check_notices_a_table_that_was_edited(warehouse):
+    with ledger.connect("warehouse") as db:
+        assert load.compare_with_ledger(db, ORDERS, period_of(DAY)).total == 3
+
+        query(warehouse, "UPDATE orders SET amount = 2")
+        with pytest.raises(load.OutOfStep, match=r"2 rows \(total 4\)"):
+            load.compare_with_ledger(db, ORDERS, period_of(DAY))
+
+
+def test_a_refused_file_leaves_the_archive_whole(sftp_server, tmp_path):
+    target = tmp_path / "day.parquet"
+    write_archive(ORDERS, period_of(DAY), "sftp_default", target)
+    sftp_server.put(NAME, orders_file(5, "much"), age=OLD)
+
+    with pytest.raises(RefusedFile):
+        write_archive(ORDERS, period_of(DAY), "sftp_default", target)
+
+    assert pyarrow.parquet.read_table(tmp_path)["amount"].to_pylist() == [1, 2]
+    assert archived_hash(target) == hashlib.sha256(FILE).hexdigest()
