@@ -9,10 +9,10 @@ x-service: &service
     options: {max-size: 10m, max-file: "3"}
 
 x-health: &health
-  interval: 10s
-  timeout: 8s
+  interval: 20s
+  timeout: 15s
   retries: 3
-  start_period: 180s
+  start_period: 5m
 
 x-build-args: &build-args
   BASE_IMAGE: ${BASE_IMAGE:-debian:trixie-slim}
@@ -46,6 +46,12 @@ x-airflow-settings: &airflow-settings
   INTAKE_WATCH_INTERVAL: ${INTAKE_WATCH_INTERVAL:-}
   DATABRICKS_ALLOW_PAID_CLUSTERS: ${DATABRICKS_ALLOW_PAID_CLUSTERS:-}
 
+x-metrics-settings: &metrics-settings
+  AIRFLOW__METRICS__OTEL_ON: ${SEND_METRICS:-false}
+  AIRFLOW__METRICS__LEGACY_NAMES_ON: "false"  # They repeat each metric with its labels in the name.
+  OTEL_EXPORTER_OTLP_METRICS_ENDPOINT: http://prometheus:9090/api/v1/otlp/v1/metrics
+  OTEL_METRIC_EXPORT_INTERVAL: "15000"
+
 x-mounts:
   - &dags ./dags:/opt/airflow/dags:ro
   - &plugins ./plugins:/opt/airflow/plugins:ro
@@ -69,6 +75,14 @@ x-airflow: &airflow
   environment: *airflow-settings
   depends_on:
     airflow-init: {condition: service_completed_successfully}
+
+x-extras: &extras
+  <<: *service
+  image: ${IMAGE_PREFIX:-airflow-stack}-extras
+  build: {context: extras, args: *build-args}
+  pull_policy: never
+  user: "${AIRFLOW_UID:-50000}:0"
+  cap_drop: [ALL]
 
 # True while this container's Airflow job is writing its heartbeat to the metadata database.
 x-heartbeat: &heartbeat
@@ -134,6 +148,7 @@ services:
       - secrets-redis:/shares/redis
       - secrets-sftp:/shares/sftp
       - secrets-databricks:/shares/databricks
+      - secrets-gateway:/shares/gateway
 
   # Creates the databases, backs up before an upgrade, migrates, and writes the users and connections.
   # It starts as root to write that backup, and runs Airflow as AIRFLOW_UID.
@@ -183,10 +198,12 @@ services:
 
   airflow-apiserver:
     <<: *airflow
-    command: api-server
+    command: api-server --proxy-headers
     environment:
       <<: *airflow-settings
       STACK_SERVICE: apiserver
+      FORWARDED_ALLOW_IPS: ${TRUSTED_PROXIES:-127.0.0.1}
+      AIRFLOW__FAB__UPDATE_FAB_PERMS: "false"  # airflow-init has done that, and it takes seconds.
     ports: ["127.0.0.1:${AIRFLOW_PORT:-8080}:8080"]
     volumes: [*plugins, *config, *logs, *control-secrets]
     healthcheck:
@@ -196,6 +213,8 @@ services:
   airflow-scheduler:
     <<: *airflow
     command: scheduler --skip-serve-logs
+    environment:
+      <<: [*airflow-settings, *metrics-settings]
     volumes: [*dags, *plugins, *config, *logs, *control-secrets]
     healthcheck: *heartbeat
 
@@ -203,7 +222,7 @@ services:
     <<: *airflow
     command: dag-processor
     environment:
-      <<: [*airflow-settings, *alert-settings]
+      <<: [*airflow-settings, *alert-settings, *metrics-settings]
       STACK_SERVICE: dag-processor
     volumes: [*dags, *plugins, *config, *logs, *runtime-secrets]
     healthcheck: *heartbeat
@@ -212,7 +231,7 @@ services:
     <<: *airflow
     command: triggerer --skip-serve-logs
     environment:
-      <<: [*airflow-settings, *alert-settings]
+      <<: [*airflow-settings, *alert-settings, *metrics-settings]
     volumes: [*plugins, *config, *logs, *runtime-secrets]
     healthcheck: *heartbeat
 
@@ -278,6 +297,50 @@ services:
       <<: *health
       test: [CMD, curl, -sf, "http://localhost:5555/healthcheck"]
 
+  # ---- Off unless named in COMPOSE_PROFILES: see docs/growing.md ----
+
+  # HTTPS in front of the UI.
+  proxy:
+    <<: *extras
+    profiles: [tls]
+    command: serve-proxy
+    environment:
+      TLS_HOST: ${TLS_HOST:-localhost}
+    ports: ["${TLS_BIND:-127.0.0.1}:${TLS_PORT:-8443}:8443"]
+    volumes:
+      - proxy-data:/data
+      - ${TLS_CERT_FILE:-/dev/null}:/run/certificate/cert.pem:ro
+      - ${TLS_KEY_FILE:-/dev/null}:/run/certificate/key.pem:ro
+    healthcheck:
+      <<: *health
+      test: [CMD-SHELL, 'curl -skf --connect-to ::127.0.0.1: https://$$TLS_HOST:8443/proxy-health']
+
+  prometheus:
+    <<: *extras
+    profiles: [metrics]
+    command: >-
+      prometheus --config.file=/etc/stack/prometheus.yml --storage.tsdb.path=/data --log.level=warn
+      --enable-feature=otlp-write-receiver,native-histograms
+      --storage.tsdb.retention.time=${METRICS_RETENTION_DAYS:-15}d --storage.tsdb.retention.size=2GB
+    ports: ["127.0.0.1:${PROMETHEUS_PORT:-9090}:9090"]
+    volumes: ["prometheus-data:/data"]
+    healthcheck:
+      <<: *health
+      test: [CMD, curl, -sf, "http://localhost:9090/-/ready"]
+
+  # The one port through which workers on other machines come in.
+  gateway:
+    <<: *extras
+    profiles: [gateway]
+    command: serve-gateway
+    ports: ["${GATEWAY_BIND:-127.0.0.1}:${GATEWAY_PORT:-8444}:8444"]
+    volumes: [*logs, "secrets-gateway:/run/secrets/tunnel:ro"]
+    healthcheck:
+      <<: *health
+      # Both programs listen. 20FC is the port 8444; a connection without a certificate would fill the log.
+      test: [CMD-SHELL, 'grep -q ":20FC 0*:0000 0A" /proc/net/tcp && rsync rsync://127.0.0.1:8730/']
+    depends_on: *after-secrets
+
   # ---- Stand-ins for the outside world ----
 
   # The partner's server.
@@ -289,6 +352,7 @@ services:
     deploy: &sftp-standin {replicas: "${SFTP_STANDIN:-1}"}
     environment:
       SFTP_HOST: ${SFTP_HOST:-}
+    healthcheck: *health  # The stand-ins bring their own probes.
     volumes: &sftp-volumes ["sftp-data:/srv/sftp", "secrets-sftp:/run/secrets/sftp:ro"]
     depends_on: *after-secrets
 
@@ -305,6 +369,7 @@ services:
       SFTP_HOST: ${SFTP_HOST:-}
       WAREHOUSE_URL: ${WAREHOUSE_URL:-}
       STACK_TIMEZONE: ${STACK_TIMEZONE:-}
+    healthcheck: *health
     volumes: *sftp-volumes
     depends_on: [sftp]
 
@@ -320,6 +385,7 @@ services:
       DATABRICKS_CLUSTER_START_SECONDS: ${DATABRICKS_CLUSTER_START_SECONDS:-}
       DATABRICKS_MAX_NOTEBOOKS: ${DATABRICKS_MAX_NOTEBOOKS:-}
       DATABRICKS_STANDIN_URL: http://localhost:${AIRFLOW_PORT:-8080}/stackkit/databricks
+    healthcheck: *health
     volumes: ["databricks-data:/var/lib/databricks", "secrets-databricks:/run/secrets/databricks:ro"]
     depends_on: *after-secrets
 
@@ -330,6 +396,8 @@ volumes:
   airflow-data:
   sftp-data:
   databricks-data:
+  proxy-data:
+  prometheus-data:
   vault:
   secrets-control:
   secrets-runtime:
@@ -338,3 +406,4 @@ volumes:
   secrets-redis:
   secrets-sftp:
   secrets-databricks:
+  secrets-gateway:

@@ -24,5 +24,15 @@ class StackopsPlugin(AirflowPlugin):
         from stackops.web.app import app
 
         fastapi_apps = [{"name": "stackkit", "app": app, "url_prefix": "/stackkit"}]
+        external_views = [
+            {
+                "name": "Pipelines",
+                "url_route": "pipelines",
+                "destination": "nav",
+                "nav_top_level": True,
+                "href": "stackkit/pipelines/",  # Relative, so it holds under a base_url with a path.
+                "icon": "stackkit/pipelines/icon.svg",
+            }
+        ]
     elif SERVICE == "dag-processor":
         listeners = [PreloadParsers()]

@@ -1,4 +1,4 @@
-"""Gives Airflow a temporary home, and sorts the tests into tiers by what they need."""
+"""Shuts out the user's settings, gives Airflow a temporary home, and sorts the tests by what they need."""
 
 import atexit
 import os
@@ -6,14 +6,16 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+from support.isolation import ROOT, without_settings
+
 HOME = tempfile.mkdtemp(prefix="airflow-stack-test-")
 atexit.register(shutil.rmtree, HOME, ignore_errors=True)
 
+for name in os.environ.keys() - without_settings(os.environ).keys():
+    del os.environ[name]
 os.environ.update(
     AIRFLOW_HOME=HOME,
     AIRFLOW__CORE__DAGS_FOLDER=str(ROOT / "dags"),
@@ -24,13 +26,21 @@ os.environ.update(
     PYTHONPATH=os.pathsep.join([str(ROOT / "plugins"), str(ROOT / "config")]),
 )
 
-pytest_plugins = [
-    f"support.{name}"
-    for name in ("postgres", "sftp", "workspace", "twins", "stack")
-    if (ROOT / f"tests/support/{name}.py").exists()
-]
+pytest_plugins = [f"support.{name}" for name in ("postgres", "sftp", "workspace", "twins", "stack")]
 
 SERVER_FIXTURES = {"postgres", "sftp_server", "workspace"}
+
+
+def turn(item):
+    """Cheap tests first. Those with a stack of their own end before the shared one starts."""
+    marks = {mark.name for mark in item.iter_markers()}
+    return (
+        "stack" in item.fixturenames,
+        "stack" in marks,
+        "servers" in marks,
+        "disruptive" in marks,
+        "first" not in marks,
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -40,6 +50,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.stack)
         elif SERVER_FIXTURES & set(item.fixturenames):
             item.add_marker(pytest.mark.servers)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_finish(session):
+    session.items.sort(key=turn)
 
 
 @pytest.fixture(scope="session")

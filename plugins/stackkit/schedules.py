@@ -15,8 +15,8 @@ from stackkit.timetable import BEGINNING, PeriodTimetable
 FIRST_START = Path("/run/secrets/airflow/first_start")
 WEEKDAYS = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"]
 
-# Three retries span a minute and a half, which outlasts the restart of any service.
-TASK_DEFAULTS = {"owner": "data", "retries": 3, "retry_delay": timedelta(seconds=30)}
+# Four retries span two minutes, which outlasts the restart of any service.
+TASK_DEFAULTS = {"owner": "data", "retries": 4, "retry_delay": timedelta(seconds=30)}
 
 
 def daily(at: str = "00:00", **options: Any) -> dict[str, Any]:

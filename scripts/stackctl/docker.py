@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import subprocess
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,8 +23,12 @@ def run(*args: str, check: bool = True, **options: Any) -> subprocess.CompletedP
     return done
 
 
+def compose_command(settings: Mapping[str, str]) -> list[str]:
+    return settings.get("COMPOSE_COMMAND", "").split() or list(_installed_compose())
+
+
 @functools.cache
-def compose_command() -> tuple[str, ...]:
+def _installed_compose() -> tuple[str, ...]:
     if run("compose", "version", check=False).returncode == 0:
         return ("docker", "compose")
     if shutil.which("docker-compose"):
@@ -35,7 +40,7 @@ def compose_command() -> tuple[str, ...]:
 class Container:
     id: str
     service: str
-    state: str  # healthy, starting, unhealthy, running (with no health check), restarting, done, failed, stopped...
+    state: str  # healthy, starting, unhealthy, running (no health check), done, failed, stopped...
     ports: dict[int, int]
 
     @property

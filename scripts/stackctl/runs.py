@@ -15,7 +15,8 @@ def task_instances(api: Api, dag_id: str, run_id: str, **filters: Any) -> list[A
 
 
 def log_entries(api: Api, dag_id: str, run_id: str, task: dict[str, Any]) -> list[dict[str, Any]]:
-    path = f"{run_path(dag_id, run_id)}/taskInstances/{quote(task['task_id'], safe='')}/logs/{task['try_number']}"
+    instance = f"{run_path(dag_id, run_id)}/taskInstances/{quote(task['task_id'], safe='')}"
+    path = f"{instance}/logs/{task['try_number']}"
     return (
         api.get(path, map_index=task["map_index"], full_content=True)["content"] if task["try_number"] else []
     )

@@ -25,6 +25,16 @@ SERVICES = (
     "airflow-keeper",
     "backup",
 )
+# The service of each profile. All but Flower run from the image in extras/.
+EXTRAS = {"tls": "proxy", "metrics": "prometheus", "gateway": "gateway"}
+PROFILES = {"flower": "flower", **EXTRAS}
+# Settings that follow from others, and that Compose must be told.
+DERIVED = ("SFTP_STANDIN", "DATABRICKS_STANDIN", "AIRFLOW_URL", "TRUSTED_PROXIES", "SEND_METRICS")
+
+
+def _profiles(values: dict[str, str]) -> list[str]:
+    named = values.get("COMPOSE_PROFILES", "").split(",")
+    return [profile for profile in PROFILES if profile in map(str.strip, named)]
 
 
 class Stack:
@@ -38,6 +48,12 @@ class Stack:
         for standin, real in (("SFTP_STANDIN", "SFTP_HOST"), ("DATABRICKS_STANDIN", "DATABRICKS_HOST")):
             if real in values:
                 values[standin] = "0"
+        if "tls" in _profiles(values):
+            address = f"{values.get('TLS_HOST', 'localhost')}:{values.get('TLS_PORT', '8443')}"
+            values.setdefault("AIRFLOW_URL", f"https://{address.removesuffix(':443')}")
+            values.setdefault("TRUSTED_PROXIES", "*")  # The proxy's address in Docker's network changes.
+        if "metrics" in _profiles(values):
+            values.setdefault("SEND_METRICS", "true")
         return values
 
     @property
@@ -51,6 +67,7 @@ class Stack:
         standins = {"SFTP_STANDIN": ["sftp", "sample-data"], "DATABRICKS_STANDIN": ["databricks"]}
         return [
             *SERVICES,
+            *(PROFILES[profile] for profile in _profiles(self.settings)),
             *(name for key, names in standins.items() if self.settings.get(key) != "0" for name in names),
         ]
 
@@ -70,12 +87,16 @@ class Stack:
         raise Problem(f"The service {service} is not running. Start the stack with: scripts/stack up")
 
     def compose(self, *args: str, check: bool = True, **options: Any) -> subprocess.CompletedProcess[Any]:
-        derived = {name: value for name, value in self.settings.items() if name.endswith("_STANDIN")}
+        derived = {name: value for name, value in self.settings.items() if name in DERIVED}
+        if "down" in args:  # Also what a profile left running before it was switched off.
+            derived["COMPOSE_PROFILES"] = ",".join(PROFILES)
         environment = os.environ | self.overrides | derived | {"COMPOSE_PROJECT_NAME": self.project}
         environment.setdefault(
             "COMPOSE_HTTP_TIMEOUT", "300"
         )  # Compose 1 gives up on a busy engine after 60 s.
-        done = subprocess.run([*docker.compose_command(), *args], cwd=self.root, env=environment, **options)
+        done = subprocess.run(
+            [*docker.compose_command(self.settings), *args], cwd=self.root, env=environment, **options
+        )
         if check and done.returncode:
             raise Problem(f"Compose could not {args[0]}. {done.stderr or 'Its message is above.'}".strip())
         return done

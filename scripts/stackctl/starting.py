@@ -42,7 +42,7 @@ def wait_until_healthy(stack: Stack) -> None:
             return
         _raise_if_set_up_failed(stack)
         if time.monotonic() - began > PATIENCE or (
-            "unhealthy" in waiting.values() and time.monotonic() - began > 60
+            "unhealthy" in waiting.values() and time.monotonic() - began > 120
         ):
             logs = [
                 f"--- {each.service} is {each.state}\n{each.log()}"

@@ -6,6 +6,8 @@ from decimal import Decimal
 
 import psycopg
 import pytest
+from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.sdk import DAG
 
 from samples.customer_segments.customer_segments_dag import dag
 from samples.customer_segments.transfer import SQL
@@ -94,13 +96,42 @@ def test_a_cleared_run_sees_corrected_sales_even_if_none_are_left(workspace, dat
         assert before != snapshot(database) == in_plain_sql(database)
 
 
+@pytest.mark.long
+def test_a_result_that_lost_its_files_leaves_the_snapshot_alone(workspace, database, drive):
+    add_sales(database)
+    run = drive(dag, DAY.day)
+    run.mark("wait_for_customers", "success")
+    run.finish()
+    for entry in workspace.get(f"/api/2.0/fs/directories{run.xcom('export_sales')}/segments")["contents"]:
+        workspace.call("DELETE", f"/api/2.0/fs/files{entry['path']}")
+
+    run.clear("load_segments")
+
+    assert run.finish() == "failed"
+    assert "holds 0 customers" in run.errors["load_segments"]
+    assert snapshot(database) == in_plain_sql(database) != {}
+
+
+def test_the_export_waits_while_an_earlier_day_of_sales_is_loading(drive):
+    with DAG("sales") as sales:
+        EmptyOperator(task_id="load")
+    earlier, later = drive(sales, 9), drive(sales, 11)
+    run = drive(dag, 10)
+
+    assert run.attempt("earlier_days_settled") == "up_for_reschedule"
+
+    assert earlier.finish() == "success"
+    assert run.attempt("earlier_days_settled") == "success"
+    later.finish()  # Or it would hold up the other tests' days.
+
+
 def test_no_task_touches_a_paid_workspace_without_consent(workspace, database, drive, monkeypatch):
     monkeypatch.setenv("AIRFLOW_CONN_DATABRICKS_DEFAULT", workspace.connection(standin_url=""))
     segments, jobs = drive(dag), drive(jobs_dag)
     tasks = [(segments, task_id) for task_id in ("deploy_notebooks", "export_sales", "measure.invoices")]
     tasks += [(jobs, "on_new_cluster"), (jobs, "create_job")]
 
-    with workspace.failing(400):
+    with workspace.failing(503, count=1):
         for run, task_id in tasks:
             assert run.attempt(task_id) == "failed"
             assert PAID_CLUSTERS in run.errors[task_id]

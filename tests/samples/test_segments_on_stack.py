@@ -22,10 +22,8 @@ def standin(stack):
 
 
 def backfill(stack, days):
-    for day in days:
-        stack.upload(f"sales_{day}.csv", sales_file(day))
-    for dag_id in ("sales", "customers", DAG):
-        stack.cli("backfill", dag_id, "--from", str(days[0]), "--to", str(days[-1]))
+    stack.upload_all({f"sales_{day}.csv": sales_file(day) for day in days})
+    stack.cli("backfill", DAG, "--upstream", "--from", days[0], "--to", days[-1])
 
 
 def executions_of(standin, day):
@@ -88,6 +86,7 @@ def taken_for_a_real_workspace(stack):
 
 
 @pytest.mark.long
+@pytest.mark.disruptive
 def test_samples_that_have_run_need_consent_for_paid_clusters(stack, standin):
     backfill(stack, [day := date(2013, 4, 1)])
     runs = stack.api.get(

@@ -37,7 +37,10 @@ def clear(stack, run_id, *task_ids):
 
 def test_failing_a_task_cancels_its_notebook_and_clearing_it_repairs_the_run(stack, scenario):
     run_id = start_held(stack, scenario)
-    (link,) = stack.api.get(f"{task_path(run_id, 'flow.first')}/links")["extra_links"].values()
+    links = f"{task_path(run_id, 'flow.first')}/links"
+    link = wait_until(
+        lambda: stack.api.get(links)["extra_links"]["See Databricks Job Run"], "the task's link"
+    )
     (held,) = scenario.executions()
     assert link == scenario.workspace.run(held["run_id"])["run_page_url"]
 
@@ -69,6 +72,7 @@ def test_a_retry_and_a_clear_of_a_success_repair_and_a_clear_of_all_starts_anew(
 
 
 @pytest.mark.long
+@pytest.mark.disruptive
 def test_a_restart_of_the_triggerer_cancels_nothing(stack, scenario):
     run_id = start_held(stack, scenario)
 

@@ -2,12 +2,12 @@
 
 import contextlib
 import functools
-import os
 import subprocess
+import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from stackctl import images
+from support.deployment import Deployment
 
 
 def docker(*args, **options):
@@ -18,13 +18,14 @@ def docker(*args, **options):
 
 @functools.cache
 def image(name):
-    """The image "postgres", or that of a stand-in, under a tag that only tests use."""
-    tag = f"airflow-stack-test/{name}"
-    base = ["--build-arg", "BASE_IMAGE=" + os.environ.get("BASE_IMAGE", "scratch-base:trixie")]
-    if name == "postgres":
-        return "scratch-postgres"
-    docker("build", "-q", "-t", tag, *base, ROOT / "standins" / name, env=os.environ | {"DOCKER_BUILDKIT": "0"})
-    return tag
+    """The image "postgres", "redis" or that of a stand-in, as the test stack has it."""
+    with tempfile.TemporaryDirectory() as folder:
+        deployment = Deployment(folder)
+        bases = images.ensure_bases(deployment.control)
+        if f"{name.upper()}_IMAGE" in bases:
+            return bases[f"{name.upper()}_IMAGE"]
+        deployment.compose("build", name)
+        return images.name(deployment.control, name)
 
 
 @dataclass

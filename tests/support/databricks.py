@@ -134,7 +134,7 @@ class DrivenRun:
 
         def advance():
             self.session.expire_all()
-            ready, _ = self.run.update_state(session=self.session)
+            ready, _ = self.run.update_state(session=self.session, execute_callbacks=False)
             task_ids = sorted(ti.task_id for ti in ready)
             self.session.commit()
             for task_id in task_ids:

@@ -1,4 +1,4 @@
-"""A copy of this deployment in a temporary folder, run under a project name, port and image tags of its own."""
+"""A copy of this deployment in a temporary folder, with a project name, port and image tags of its own."""
 
 import contextlib
 import csv
@@ -12,7 +12,7 @@ import tempfile
 from datetime import date
 from pathlib import Path
 
-from stackctl import runs, settings, starting
+from stackctl import docker, runs, settings, starting
 from stackctl.api import ApiError
 from stackctl.stack import Stack
 from support.isolation import IMAGE_PREFIX, ROOT, copy_deployment
@@ -73,6 +73,10 @@ class Deployment:
         self.control = Stack(self.root)  # The login may have changed.
         starting.start(self.control)
 
+    def restart(self, service):
+        """Start a stopped service, and not what it depends on."""
+        docker.run("start", *(each.id for each in self.control.containers() if each.service == service))
+
     def wait_until_healthy(self):
         wait_until(
             lambda: all(fine for *_, fine in self.control.states()), self.control.states, 300, interval=1
@@ -111,7 +115,16 @@ class Deployment:
     # ---- Data ----
 
     def sql(self, query, database="warehouse"):
-        return list(csv.DictReader(io.StringIO(self.control.sql(query, database))))
+        # Straight to the server: tests ask often, and `stack sql` starts a Python each time.
+        psql = [
+            "/usr/lib/postgresql/17/bin/psql",
+            "-Xq",
+            "--csv",
+            "--set=ON_ERROR_STOP=1",
+            database,
+            database,
+        ]
+        return list(csv.DictReader(io.StringIO(self.exec("postgres", *psql, stdin=query).stdout)))
 
     def upload(self, name, content, folder="sales"):
         self.upload_all({name: content}, folder)

@@ -15,7 +15,8 @@ COPIED = [
         "dags/maintenance",
         "dags/samples",
         "plugins",
-        "remote-worker",
+        "extras",
+        "remote-worker/docker-compose.yml",
         "requirements",
         "scripts",
         "standins",
@@ -34,7 +35,7 @@ def without_settings(environment):
 
 
 def copy_deployment(target, source=ROOT):
-    for folder in ("backups", "dags"):
+    for folder in ("backups", "dags", "remote-worker"):
         (target / folder).mkdir(parents=True, exist_ok=True)
     for name in COPIED:
         if (source / name).is_dir():

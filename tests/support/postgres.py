@@ -7,7 +7,8 @@ import psycopg
 import pytest
 
 from stackops.migrations import migrate
-from support.containers import ROOT, container, image
+from support.containers import container, image
+from support.isolation import ROOT
 from support.waiting import wait_until
 
 _numbers = itertools.count()

@@ -1,6 +1,7 @@
 """Segments customers on Databricks by recency, frequency and spend, as of each day."""
 
 from pathlib import Path
+from typing import Any
 
 from airflow.providers.postgres.hooks.postgres import PostgresHook
 from airflow.providers.standard.operators.bash import BashOperator
@@ -8,6 +9,7 @@ from airflow.sdk import DAG, task
 
 import stackkit
 from samples.customer_segments import transfer
+from samples.customer_segments.history import earlier_days_settled
 from stackkit.databricks import (
     DatabricksNotebookOperator,
     DatabricksTaskOperator,
@@ -36,9 +38,9 @@ with DAG(
             return transfer.export_sales(connection, stackkit.business_day(), Volume())
 
     @task
-    def load_segments(folder: str) -> None:
+    def load_segments(folder: Any, counts: Any) -> None:
         with PostgresHook("warehouse").get_conn() as connection:
-            transfer.load_segments(connection, stackkit.business_day(), Volume(), folder)
+            transfer.load_segments(connection, stackkit.business_day(), Volume(), folder, counts)
 
     deploy = DeployNotebooksOperator(task_id="deploy_notebooks", folder=HERE / "notebooks")
     folder = export_sales()
@@ -56,7 +58,7 @@ with DAG(
     report = BashOperator(
         task_id="report",
         bash_command='echo "Measured $CUSTOMERS customers from $INVOICES invoices."',
-        env={"INVOICES": invoices.output, "CUSTOMERS": habits.output},
+        env={"INVOICES": invoices.output, "CUSTOMERS": habits.output},  # type: ignore[dict-item]
     )
 
     with DatabricksWorkflowTaskGroup(
@@ -70,11 +72,5 @@ with DAG(
         )
         scores >> labels
 
-    (
-        stackkit.wait_for("customers")
-        >> [deploy, folder]
-        >> measure
-        >> report
-        >> segment
-        >> load_segments(folder)
-    )
+    stackkit.wait_for("customers") >> earlier_days_settled() >> [deploy, folder]
+    deploy >> measure >> report >> segment >> load_segments(folder, labels.output)

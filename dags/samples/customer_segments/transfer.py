@@ -1,5 +1,6 @@
 """Moves sales to the volume and segments back, as Parquet: a workspace cannot reach the warehouse."""
 
+import json
 from datetime import date, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -42,16 +43,13 @@ def export_sales(connection: Any, day: date, volume: Volume) -> str:
     return volume.run_folder
 
 
-def load_segments(connection: Any, day: date, volume: Volume, folder: str) -> None:
-    """Replace the snapshot of `day`, in one transaction."""
+def load_segments(connection: Any, day: date, volume: Volume, folder: str, counts: str) -> None:
+    """Replace the snapshot of `day`, in one transaction. `counts` is the last notebook's result."""
     import pyarrow.parquet as pq
 
+    expected = sum(json.loads(counts).values())
     parts = [path for path in volume.files(f"{folder}/segments") if path.endswith(".parquet")]
-    if not parts:
-        raise FileNotFoundError(
-            f"{folder}/segments holds no result, so the snapshot of {day} stays as it is. "
-            "Clear the whole DAG run to compute it again."
-        )
+    loaded = 0
     with TemporaryDirectory() as scratch, connection.transaction():
         file = Path(scratch, "part.parquet")
         connection.execute(_sql("lock_day"), {"day": day})
@@ -62,3 +60,9 @@ def load_segments(connection: Any, day: date, volume: Volume, folder: str) -> No
                 for batch in pq.ParquetFile(file).iter_batches():
                     for row in batch.to_pylist():
                         copy.write_row((day, row["customer_id"], row["segment"]))
+                    loaded += batch.num_rows
+        if loaded != expected:
+            raise ValueError(
+                f"{folder}/segments holds {loaded} customers, not the {expected} that were computed, so the "
+                f"snapshot of {day} stays as it is. Clear the whole DAG run to compute it again."
+            )

@@ -43,7 +43,7 @@ class DatabricksWorkflowTaskGroup(provider.DatabricksWorkflowTaskGroup):
             dag=self.dag,
             task_group=self,
             databricks_conn_id=self.databricks_conn_id,
-            workflow=self.group_id,
+            workflow=str(self.group_id),
             member_ids=[task.task_id for task in members],
             **{name: getattr(self, name) for name in (*checks.JOB_FIELDS, *RUN_FIELDS)},
         )

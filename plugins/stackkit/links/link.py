@@ -28,7 +28,11 @@ class Link:
         fields = getattr(task, "partial_kwargs", None) or vars(task)
         if not isinstance(fields.get("external_dag_id"), str) or task.task_type == "ExternalTaskMarker":
             return None
-        tasks = fields.get("external_task_ids") or filter(None, [fields.get("external_task_id")])
+        tasks: Any = fields.get("external_task_ids") or [fields.get("external_task_id")]
+        # A template or an XCom is known only at run time.
+        tasks = (
+            [name for name in tasks if isinstance(name, str)] if isinstance(tasks, list | tuple | set) else []
+        )
         options = fields.get("link_options") or {"follow": False}
         return cls(fields["external_dag_id"], tuple(tasks), fields.get("external_task_group_id"), **options)
 

@@ -20,7 +20,7 @@ class _SharedLook:
         self.rounds: asyncio.Task[None] | None = None
 
     async def next_answer(self, question: client.Question) -> client.Answer:
-        answer: asyncio.Future[client.Answer] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self.asked.append((question, answer))
         while not answer.done():
             if self.rounds is None or self.rounds.done():

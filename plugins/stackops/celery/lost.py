@@ -22,7 +22,8 @@ IN_FLIGHT = text("""
       AND coalesce(executor, 'Celery') LIKE '%Celery%'
 """)
 SEND_AGAIN = text("""
-    UPDATE task_instance SET state = 'scheduled', queued_dttm = NULL, queued_by_job_id = NULL, scheduled_dttm = now()
+    UPDATE task_instance
+    SET state = 'scheduled', queued_dttm = NULL, queued_by_job_id = NULL, scheduled_dttm = now()
     WHERE id = :id AND state = 'queued'
 """)
 

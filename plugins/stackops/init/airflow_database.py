@@ -51,8 +51,8 @@ def main() -> None:
         airflow("db", "migrate")
     if "fernet_key" in changed:
         airflow("rotate-fernet-key")
-    if users := named("user/"):
-        write_users(users)
+    if (users := named("user/")) or "versions" in changed:
+        write_users(users)  # This also brings the roles up to date.
     write_connections(named("connection/"))
 
 

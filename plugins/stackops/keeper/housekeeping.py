@@ -1,4 +1,4 @@
-"""Once a day, removes old metadata and old task logs. `python -m stackops.keeper.housekeeping` does it now."""
+"""Once a day, removes old metadata and task logs. Run as a module, it does so now."""
 
 import logging
 import os

@@ -22,7 +22,8 @@ KEEP = text("""
     WITH kept AS (
         INSERT INTO stackkit.finished_runs AS f VALUES (:dag_id, :start, :run_id, :state, :ended_at, :tasks)
         ON CONFLICT (dag_id, period_start) DO UPDATE
-        SET (run_id, state, ended_at, tasks) = (excluded.run_id, excluded.state, excluded.ended_at, excluded.tasks)
+        SET (run_id, state, ended_at, tasks) =
+            (excluded.run_id, excluded.state, excluded.ended_at, excluded.tasks)
         WHERE (f.run_id = excluded.run_id OR f.ended_at <= excluded.ended_at) AND f IS DISTINCT FROM excluded
         RETURNING period_start
     )

@@ -1,6 +1,6 @@
-"""Has the DAG files parsed again when a helper, a query or a YAML file beside them changes.
+"""Has the DAG folder read again when a file is added, or a helper, a query or a YAML file changes.
 
-Airflow notices only an edit to the DAG file itself.
+Airflow notices at once only an edit to a DAG file that it knows.
 """
 
 from pathlib import Path
@@ -30,8 +30,10 @@ class Reparser:
         # No working file can be importing a module that is new.
         new_modules = {path for path in now.keys() - self.seen.keys() if path.endswith(".py")}
         helpers = changed - new_modules - {path for _, path in working | broken}
-        files = broken | (working if helpers else set())
-        private.request_parsing(view.session, {(bundle, path) for bundle, path in files if path in now})
+        present = sorted(file for file in working if file[1] in now)
+        # A request for any one file also makes Airflow list the folder, and so find the new and the deleted.
+        files = {file for file in broken if file[1] in now} | set(present if helpers else present[:1])
+        private.request_parsing(view.session, files)
         view.session.commit()
         self.seen = now
 

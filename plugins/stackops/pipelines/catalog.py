@@ -7,6 +7,7 @@ from functools import cached_property
 from sqlalchemy import text
 from sqlalchemy.orm import Session
 
+from stackkit.links.link import Link
 from stackops.pipelines import private
 from stackops.pipelines.shapes import Shape
 
@@ -18,7 +19,7 @@ DAGS = text("""
     ) s
     WHERE (NOT d.is_stale OR d.has_import_errors) AND (CAST(:dag_id AS text) IS NULL OR d.dag_id = :dag_id)
 """)
-NEW_DAGS = text("SELECT 1 FROM dag_version WHERE version_number = 1 AND created_at > now() - interval '10 s'")
+NEW_DAGS = text("SELECT 1 FROM dag_version WHERE version_number = 1 AND created_at > now() - interval '20 s'")
 
 _shapes: dict[str, tuple[str, Shape]] = {}  # Deserialising is slow, so each version is read once.
 
@@ -53,15 +54,17 @@ class Catalog:
         """Files are parsed one by one, so just after a DAG has appeared, its upstream may be about to."""
         return self.session.execute(NEW_DAGS).first() is not None
 
-    def leads_to(self, dag_id: str, target: str) -> bool:
-        """Whether `target` is this DAG, or anywhere upstream of it."""
-        seen, todo = set(), [dag_id]
+    def closes_cycle(self, dag_id: str, link: Link) -> bool:
+        """Whether the link leads back to its own DAG. A cycle through an earlier period is closed there."""
+        seen, todo = set(), [link.upstream]
         while todo:
             if (name := todo.pop()) not in seen:
                 seen.add(name)
-                if entry := self.get(name):
-                    todo += [link.upstream for link in entry.shape.links.values()]
-        return target in seen
+                links = entry.shape.links.values() if (entry := self.get(name)) else ()
+                todo += [
+                    each.upstream for each in links if each.offset_seconds >= 0 or link.offset_seconds < 0
+                ]
+        return dag_id in seen
 
     def _read(self, dag_id: str | None) -> Iterator[Entry]:
         for row in self.session.execute(DAGS, {"dag_id": dag_id}).all():

@@ -14,7 +14,8 @@ FINISHED = ("success", "failed")
 
 # For each task, the states of its instances (several if it is mapped) and when the last one ended.
 RUN_COLUMNS = """
-    r.dag_id, r.run_id, r.logical_date, r.run_after, r.state, coalesce(r.end_date, r.updated_at) AS ended_at,
+    r.dag_id, r.run_id, r.logical_date, r.run_after, r.state,
+    coalesce(r.end_date, r.updated_at) AS ended_at,
     (SELECT coalesce(jsonb_object_agg(task_id, jsonb_build_object('states', states, 'ended', ended)), '{}')
      FROM (SELECT task_id, array_agg(DISTINCT coalesce(state, 'none')) AS states,
                   extract(epoch FROM max(end_date)) AS ended

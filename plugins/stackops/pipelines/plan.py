@@ -63,7 +63,7 @@ def in_order(view: View) -> dict[str, list[Link]]:
             for link in entry.shape.links.values()
             if link.upstream in entries
             and entries[link.upstream].shape.cadence
-            and not view.catalog.leads_to(link.upstream, dag_id)
+            and not view.catalog.closes_cycle(dag_id, link)
         ]
         for dag_id, entry in sorted(entries.items())
         if entry.shape.cadence

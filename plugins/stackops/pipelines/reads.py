@@ -75,7 +75,7 @@ def is_followed(view: View, read: Read) -> bool:
     link = shape.links.get(read.task_id)
     # Links that lie on a cycle are not followed: each run would make the next one stale, for ever.
     return bool(
-        link and link.follow and not shape.twin and not view.catalog.leads_to(read.link.upstream, read.dag_id)
+        link and link.follow and not shape.twin and not view.catalog.closes_cycle(read.dag_id, read.link)
     )
 
 
@@ -89,7 +89,7 @@ def is_stale(view: View, read: Read) -> bool:
 
 
 def upstream_will_change(view: View, dag_id: str, period: Period, seen: set[tuple[str, Period]]) -> bool:
-    """Whether anything upstream is running or due to run again. If so, running now would mean running twice."""
+    """Whether anything upstream is running or due to run again, so that running now means running twice."""
     for read in of_periods(view, dag_id, [period]):
         if not is_followed(view, read):
             continue

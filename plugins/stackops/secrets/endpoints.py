@@ -1,4 +1,4 @@
-"""Where the databases, Redis and the outside systems are: the bundled ones, unless a setting says otherwise."""
+"""Where the databases, Redis and the outside systems are: the bundled ones, or those in the settings."""
 
 import json
 from typing import Any

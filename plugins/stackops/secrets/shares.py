@@ -7,6 +7,7 @@ from typing import Any
 from psycopg.conninfo import conninfo_to_dict
 
 from stackops.secrets import endpoints
+from stackops.secrets.identities import tunnel_files
 from stackops.secrets.vault import Vault, public_key
 
 Sections = dict[str, dict[str, str]]
@@ -50,6 +51,7 @@ def shares(vault: Vault) -> dict[str, dict[str, str]]:
             **first_start,
         },
         "databricks": {"token": "" if vault.setting("DATABRICKS_HOST") else secrets["databricks_token"]},
+        "gateway": tunnel_files(secrets["gateway_identity"], secrets["remote_worker_identity"]),
     }
 
 

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from stackops.errors import Problem
 from stackops.files import replacing
+from stackops.secrets.identities import new_identity
 
 PATH = Path("/vault/vault.json")
 FORMAT = 1
@@ -46,6 +47,8 @@ GENERATORS: dict[str, Callable[[], str]] = {
     "sftp_private_key": new_ssh_key,
     "sftp_reader_key": new_ssh_key,
     "sftp_server_key": new_ssh_key,
+    "gateway_identity": new_identity,
+    "remote_worker_identity": new_identity,
 }
 # Data is encrypted with these, or Postgres still expects them, until init has switched over.
 REMEMBERED = ("fernet_key", "postgres_password")

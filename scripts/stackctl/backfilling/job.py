@@ -1,4 +1,4 @@
-"""Drives Airflow's backfills until every period of a plan has ended. It keeps no state that it cannot rebuild."""
+"""Drives Airflow's backfills until every period of a plan has ended."""
 
 from datetime import datetime
 from itertools import groupby

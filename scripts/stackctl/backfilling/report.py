@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any, TextIO
 
 from stackctl import runs
-from stackctl.backfilling.job import Backfill, Dag, Period
+from stackctl.backfilling.job import Backfill, Dag, Period, stretches
 
 # A day with several runs shows the first of these that any of them is in.
 MARKS = {
@@ -36,18 +36,16 @@ def plan(job: Backfill) -> dict[str, Any]:
 
 
 def plan_text(job: Backfill) -> str:
-    lines = []
-    for dag in job.dags:
-        wanted = {each["start"] for each in job.to_run[dag["dag_id"]]}
-        groups = [
-            list(group)
-            for chosen, group in groupby(dag["periods"], lambda each: each["start"] in wanted)
-            if chosen
-        ]
-        ranges = [each[0]["label"] + (f" to {each[-1]['label']}" if len(each) > 1 else "") for each in groups]
-        listed = f": {', '.join(ranges)}" if ranges else " (--rerun takes finished days too)"
-        lines.append(f"{dag['dag_id']}: {len(wanted)} of {len(dag['periods'])} to run{listed}")
-    return "\n".join(lines)
+    return "\n".join(_plan_line(dag, job.to_run[dag["dag_id"]]) for dag in job.dags)
+
+
+def _plan_line(dag: Dag, to_run: list[Period]) -> str:
+    ranges = [
+        each[0]["label"] + (f" to {each[-1]['label']}" if len(each) > 1 else "")
+        for each in stretches(to_run, rerun=True)
+    ]
+    listed = f": {', '.join(ranges)}" if ranges else " (--rerun takes finished days too)"
+    return f"{dag['dag_id']}: {len(to_run)} of {len(dag['periods'])} to run{listed}"
 
 
 class Progress:

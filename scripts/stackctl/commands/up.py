@@ -5,10 +5,10 @@ import os
 import sys
 from typing import Any
 
-from stackctl import images, machine, settings, starting
+from stackctl import docker, images, machine, settings, starting
 from stackctl.commands import credentials
 from stackctl.errors import Problem
-from stackctl.stack import Stack
+from stackctl.stack import EXTRAS, Stack
 
 
 def register(subparsers: Any) -> None:
@@ -24,11 +24,22 @@ def register(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace, stack: Stack) -> int:
     prepare(stack, build=not args.no_build)
+    _remove_switched_off(stack)
     starting.start(stack, *([f"--scale=airflow-worker={args.workers}"] if args.workers else []))
     print("\nAirflow is up.")
     # A log or a CI job that collects our output must not collect the password.
     credentials.show(stack, with_password=sys.stdout.isatty())
     return 0
+
+
+def _remove_switched_off(stack: Stack) -> None:
+    """Compose leaves the services of a profile running, and their ports open, when it is no longer named."""
+    unwanted = set(EXTRAS.values()) - set(stack.services)
+    for container in stack.containers():
+        if container.service in unwanted:
+            print(f"Removing {container.service}: its profile is not in COMPOSE_PROFILES")
+            docker.run("stop", container.id)
+            docker.run("rm", container.id)
 
 
 def prepare(stack: Stack, *, build: bool = True) -> None:
@@ -44,6 +55,7 @@ def prepare(stack: Stack, *, build: bool = True) -> None:
     if build:
         print("Building the images (some minutes the first time)")
         wanted = [service for service in ("secrets", "sftp", "databricks") if service in stack.services]
+        wanted += [service for service in EXTRAS.values() if service in stack.services][:1]  # One image.
         done = stack.compose("build", *wanted, check=False, capture_output=True, text=True)
         if done.returncode:
             raise Problem("The build failed:\n" + "\n".join((done.stdout + done.stderr).splitlines()[-30:]))

@@ -1,6 +1,6 @@
 """Times building the `marts` DAG from a catalog of many tables, beyond imports.
 
-python benchmarks/marts.py [--tables 500] [--limit 2]
+python tests/samples/benchmark_marts.py [--tables 500] [--limit 2]
 """
 
 import argparse
@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 QUERY = """-- Table {number}
 WITH earlier AS (

@@ -1,0 +1,42 @@
+# Turns our stack into the baseline: the commands, probes and start order of Airflow's own Compose file.
+x-probe: &probe {interval: 30s, timeout: 10s, retries: 5, start_period: 30s}
+
+services:
+  postgres:
+    healthcheck: {interval: 10s}
+  redis:
+    healthcheck: {interval: 10s}
+  airflow-init:
+    depends_on:
+      postgres: {condition: service_healthy}
+      redis: {condition: service_healthy}
+  airflow-apiserver:
+    healthcheck:
+      <<: *probe
+      test: [CMD, curl, --fail, "http://localhost:8080/api/v2/monitor/health"]
+  airflow-scheduler:
+    command: scheduler
+    healthcheck:
+      <<: *probe
+      test: [CMD, curl, --fail, "http://localhost:8974/health"]
+  airflow-dag-processor:
+    environment: {STACK_SERVICE: ""}
+    healthcheck:
+      <<: *probe
+      test: [CMD-SHELL, 'airflow jobs check --job-type DagProcessorJob --hostname "$$HOSTNAME"']
+  airflow-triggerer:
+    command: triggerer
+    healthcheck:
+      <<: *probe
+      test: [CMD-SHELL, 'airflow jobs check --job-type TriggererJob --hostname "$$HOSTNAME"']
+  airflow-worker:
+    command: celery worker
+    depends_on:
+      airflow-apiserver: {condition: service_healthy}
+    healthcheck:
+      <<: *probe
+      test:
+        - CMD-SHELL
+        - celery --app airflow.providers.celery.executors.celery_executor.app inspect ping -d "celery@$$HOSTNAME"
+  airflow-keeper:
+    deploy: {replicas: 0}

@@ -1,0 +1,47 @@
+"""CPU and memory of the Airflow services, Postgres and Redis."""
+
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from stackctl import docker
+from stackctl.stack import Stack
+
+CPU = "cat /sys/fs/cgroup/cpu.stat 2> /dev/null || cat /sys/fs/cgroup/cpuacct/cpuacct.usage"
+
+
+def _counted(stack: Stack) -> list[docker.Container]:
+    return [
+        each
+        for each in stack.containers()
+        if each.up and each.service.startswith(("airflow-", "postgres", "redis"))
+    ]
+
+
+def cpu_seconds(stack: Stack) -> dict[str, float]:
+    """Since each container began, health probes included."""
+    used: dict[str, float] = {}
+    for container in _counted(stack):
+        first, *rest = docker.run("exec", container.id, "sh", "-c", CPU).stdout.split()
+        used[container.service] = int(rest[0]) / 1e6 if first == "usage_usec" else int(first) / 1e9
+    return used
+
+
+def idle_cpu_percent(stack: Stack, seconds: float = 60) -> float:
+    began, before = time.monotonic(), cpu_seconds(stack)
+    time.sleep(seconds)
+    elapsed = time.monotonic() - began
+    return 100 * (sum(cpu_seconds(stack).values()) - sum(before.values())) / elapsed
+
+
+def memory_megabytes(stack: Stack) -> float:
+    """Proportional set size, which counts a shared page once. Reading it needs root."""
+    kilobytes = 0
+    for container in _counted(stack):
+        for pid in docker.run("top", container.id, "-o", "pid").stdout.split()[1:]:
+            with suppress(FileNotFoundError, ProcessLookupError):
+                kilobytes += sum(
+                    map(int, re.findall(r"(?m)^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text()))
+                )
+    return kilobytes / 1024

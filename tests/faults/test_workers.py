@@ -1,0 +1,54 @@
+"""Workers that stall, stop or are too few."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from support.faults import inspect
+from support.waiting import wait_until
+
+pytestmark = [pytest.mark.faults, pytest.mark.disruptive, pytest.mark.long]
+
+
+def control(stack, command):
+    script = (
+        f"from airflow.providers.celery.executors.celery_executor import app; assert app.control.{command}"
+    )
+    stack.exec("airflow-scheduler", "python", "-c", script)
+
+
+def test_a_worker_that_answers_pings_but_takes_no_work_is_restarted(stack):
+    worker = stack.control.container("airflow-worker").id
+    started = inspect(worker, ".State.StartedAt")
+    control(
+        stack,
+        "cancel_consumer('default', reply=True, timeout=30, limit=1) and app.control.ping(timeout=30, limit=1)",
+    )
+    assert stack.finish("smoke", stack.trigger("smoke")) == "success"
+    assert inspect(worker, ".State.StartedAt") > started
+
+
+def test_a_stopping_worker_lets_its_tasks_finish(stack):
+    run_id = stack.trigger("until_released")
+    wait_until(lambda: set(stack.task_states("until_released", run_id).values()) == {"running"}, "the tasks")
+    worker = stack.control.container("airflow-worker")
+    with ThreadPoolExecutor() as pool:
+        stopping = pool.submit(
+            stack.compose, "up", "--detach", "--no-deps", "--scale=airflow-worker=0", "airflow-worker"
+        )
+        wait_until(lambda: "Warm shutdown" in worker.log(50), "the worker to be told to stop")
+        stack.api.post("/variables", {"key": "released", "value": "yes"})
+        stopping.result()
+    stack.scale("airflow-worker", 1)
+    assert stack.finish("until_released", run_id) == "success"  # It has no retries.
+
+
+def test_a_task_that_waits_a_quarter_of_an_hour_for_a_slot_is_not_failed(stack):
+    run_id = stack.trigger("no_free_slot")
+    stack.wait_for_task("no_free_slot", run_id, "wait", "queued")
+    enough = datetime.now(UTC) + timedelta(minutes=15)
+    wait_until(lambda: datetime.now(UTC) > enough, "a quarter of an hour", timeout=1000, interval=5)
+    control(stack, "add_consumer('unserved', reply=True, timeout=30, limit=1)")
+    assert stack.finish("no_free_slot", run_id) == "success"
+    assert stack.task("no_free_slot", run_id, "wait")["try_number"] == 1
