@@ -1,0 +1,50 @@
+"""`stack add-package`"""
+
+import argparse
+import re
+import subprocess
+from typing import Any
+
+from stackctl import starting
+from stackctl.commands import up
+from stackctl.errors import Problem
+from stackctl.stack import Stack
+
+REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w,. -]+\])?( *[<>=!~][\w.*,<>=!~+ ]+)?")
+
+
+def register(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "add-package",
+        help="add Python packages to the image, and restart with it",
+        epilog="example: stack add-package apache-airflow-providers-http 'polars>=1'",
+    )
+    parser.add_argument("packages", nargs="+", metavar="PACKAGE")
+    parser.add_argument("--no-restart", action="store_true", help="only change the files in requirements/")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace, stack: Stack) -> int:
+    for package in args.packages:
+        if not REQUIREMENT.fullmatch(package):
+            raise Problem(f"{package!r} is not a package. Write it like polars or 'polars>=1'.")
+    _lock(stack, args.packages)
+    print(f"Added to requirements/airflow.in and its lock file: {' '.join(args.packages)}")
+    if not args.no_restart:
+        up.prepare(stack)
+        starting.start(stack)
+    return 0
+
+
+def _lock(stack: Stack, packages: list[str]) -> None:
+    wanted = stack.root / "requirements/airflow.in"
+    before = {path: path.read_bytes() for path in wanted.parent.iterdir() if path.is_file()}
+    lines = wanted.read_text("utf-8").splitlines()
+    try:
+        wanted.write_text("\n".join([*lines, *(new for new in packages if new not in lines), ""]), "utf-8")
+        if subprocess.run(["sh", stack.root / "scripts/lock"]).returncode:
+            raise Problem("These packages could not be added, for the reason above. Nothing was changed.")
+    except BaseException:
+        for path, content in before.items():
+            path.write_bytes(content)
+        raise

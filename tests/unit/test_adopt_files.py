@@ -1,0 +1,60 @@
+"""What `stack adopt` reads from the old folder."""
+
+import pytest
+from cryptography.fernet import Fernet
+
+from stackctl.adopting import files
+from stackctl.adopting.old import OldDeployment
+from stackctl.errors import Problem
+
+
+def folder(root, contents):
+    for name, text in contents.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root
+
+
+@pytest.fixture
+def new(tmp_path):
+    ours = {
+        "dags/maintenance/.airflowignore": "*.py\n",
+        "dags/taken.py": "",
+        "plugins/.airflowignore": "ours/\n",
+    }
+    return folder(tmp_path / "new", ours)
+
+
+def test_files_are_copied_and_a_second_time_changes_nothing(tmp_path, new):
+    theirs = {
+        "dags/team/etl.py": "etl",
+        "dags/__pycache__/etl.pyc": "",
+        "plugins/.airflowignore": "theirs/\n",
+    }
+    old = folder(tmp_path / "old", theirs)
+    for _ in range(2):
+        files.copy(files.to_copy(old, new), old, new)
+    assert (new / "dags/team/etl.py").read_text() == "etl"
+    assert (new / "plugins/.airflowignore").read_text().split() == ["ours/", "theirs/"]
+    assert not (new / "dags/__pycache__").exists()
+
+
+@pytest.mark.parametrize(
+    "name", ["dags/taken.py", "dags/maintenance/cleanup.py", "dags/crm/migrations/1.sql"]
+)
+def test_a_file_that_would_mean_something_else_here_is_refused(tmp_path, new, name):
+    with pytest.raises(Problem, match=name):
+        files.to_copy(folder(tmp_path / "old", {name: "theirs"}), new)
+
+
+def test_keys_are_found_wherever_airflow_may_have_had_them(tmp_path):
+    keys = [Fernet.generate_key().decode() for _ in range(5)]
+    places = {
+        ".env": f"FERNET_KEY={keys[0]}\nOTHER={Fernet.generate_key().decode()}\n",
+        "docker-compose.yaml": f"    AIRFLOW__CORE__FERNET_KEY: '${{FERNET_KEY:-{keys[1]}}}'\n",
+        "config/airflow.cfg": f"[core]\nfernet_key = {keys[2]},{keys[3]}\n",
+    }
+    old = OldDeployment(folder(tmp_path, places))
+    old.containers = [{"Config": {"Env": [f"AIRFLOW__CORE__FERNET_KEY={keys[4]}", "AIRFLOW_VAR_REGION=eu"]}}]
+    assert sorted(old.fernet_keys()) == sorted(keys)
+    assert old.own_settings() == ["AIRFLOW_VAR_REGION"]

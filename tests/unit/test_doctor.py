@@ -1,0 +1,91 @@
+"""The doctor's findings that need no stack."""
+
+import os
+import re
+import shutil
+import time
+
+import pytest
+
+from stackctl.commands import doctor
+from stackctl.doctoring import backups, env_file
+from stackctl.stack import Stack
+from support.isolation import ROOT, without_settings
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    for name in set(os.environ) - set(without_settings(os.environ)):
+        monkeypatch.delenv(name)
+    shutil.copy(ROOT / ".env.example", tmp_path)
+    return tmp_path
+
+
+def problems(root, text):
+    (root / ".env").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return [f"{each.what} {each.fix}" for each in env_file.check(root) if each.fix]
+
+
+def test_the_defaults_are_well_formed(root):
+    defaults = re.findall(r"(?m)^# ([A-Z_]+=.*)", (root / ".env.example").read_text())
+    assert defaults
+    assert problems(root, "\n".join(defaults)) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("AIRFLOW_PROT=8081", "Did you mean AIRFLOW_PORT?"),
+        ("AIRFLOW__CORE__PARALLELISM=4", "config/airflow.env"),
+        ("\nWORKER_SLOTS 4", "Line 2"),
+        ("WORKER_SLOTS=many", "whole number"),
+        ("AIRFLOW_PORT=80800", "a port"),
+        ("STACK_TIMEZONE=Europe/Londn", "time zone"),
+        ("BACKUP_AT=3am", "time of day"),
+        ("SALES_CLOSED_DAYS=Sat,Christmas", "weekdays and dates"),
+        ("INTAKE_WAIT_TIMEOUT=1h", "seconds"),
+        ("DATABRICKS_HOST=example.com", "DATABRICKS_TOKEN"),
+        ("AIRFLOW_PORT=8081".encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_a_mistake_in_the_settings_comes_with_its_fix(root, text, expected):
+    (found,) = problems(root, text)
+    assert expected in found
+
+
+def test_no_value_is_shown(root):
+    found = problems(root, "WAREHOUSE_URL=mysql://me:hunter2@db/x\nADMIN_PASWORD=hunter2\nhunter2")
+    assert len(found) == 3
+    assert "hunter2" not in str(found)
+
+
+def test_a_setting_of_an_override_file_is_known(root):
+    assert problems(root, "CRM_REGION=eu")
+    (root / "docker-compose.override.yml").write_text("x-own: ${CRM_REGION:-us}\n")
+    assert problems(root, "CRM_REGION=eu") == []
+
+
+@pytest.mark.parametrize(
+    ("backup_hours", "stack_hours", "keep", "fine"),
+    [
+        (3, 99, "7", True),
+        (30, 99, "7", False),
+        (None, 99, "7", False),
+        (None, 2, "7", True),
+        (30, 99, "0", True),
+    ],
+)
+def test_the_age_of_the_last_backup(root, monkeypatch, backup_hours, stack_hours, keep, fine):
+    monkeypatch.setattr(backups, "_first_start", lambda _: time.time() - stack_hours * 3600)
+    (root / "backups").mkdir()
+    if backup_hours:
+        (backup := root / "backups/nightly.tar").touch()
+        os.utime(backup, (0, time.time() - backup_hours * 3600))
+    (finding,) = backups.age(Stack(root, {"BACKUP_KEEP": keep}))
+    assert (not finding.fix) == fine
+
+
+def test_a_machine_without_docker_is_a_finding(root, monkeypatch):
+    monkeypatch.setenv("PATH", str(root))
+    (problem,) = [each for each in doctor.examine(Stack(root)) if each.fix]
+    assert "Docker is not installed" in problem.what
