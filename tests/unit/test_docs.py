@@ -18,7 +18,7 @@ def test_every_setting_is_listed_and_every_listed_one_is_used():
 
 
 def test_the_listed_defaults_are_those_of_the_compose_files():
-    # Where Compose passes on an empty value, the default is in the code that reads it. /dev/null is "no file".
+    # Where Compose passes on an empty value or no file, the default is in the code that reads it.
     stated = {(name, default) for name, default in USED if default not in ("", "/dev/null")}
     assert stated
     assert stated - set(LISTED.items()) == set()

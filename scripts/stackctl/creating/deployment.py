@@ -37,9 +37,11 @@ def files(name: str, *, samples: bool) -> dict[Path, bytes]:
     found[Path("README.md")] = render("deployment.md", name=name).encode()
 
     compose, example, project = Path("docker-compose.yml"), Path(".env.example"), Path("pyproject.toml")
-    texts = {path: found[path].decode() for path in (compose, example, project)}
+    compose_files = [path for path in found if path.name == compose.name]  # A remote worker has one too.
+    texts = {path: found[path].decode() for path in (*compose_files, example, project)}
     for setting, value in ({"IMAGE_PREFIX": name} | ({} if samples else WITHOUT_SAMPLES)).items():
-        texts[compose] = re.sub(rf"\$\{{{setting}:-[^}}]*\}}", f"${{{setting}:-{value}}}", texts[compose])
+        for path in compose_files:
+            texts[path] = re.sub(rf"\$\{{{setting}:-[^}}]*\}}", f"${{{setting}:-{value}}}", texts[path])
         texts[example] = re.sub(rf"(?m)^# {setting}=.*", f"# {setting}={value}", texts[example])
     if not samples:
         texts[compose] = _behind_a_profile(texts[compose])
