@@ -93,7 +93,7 @@ def test_a_standalone_notebook_survives_two_killed_workers_in_one_run(scenario, 
 
 def test_refusals_and_a_lost_reply_make_one_run(scenario, drive):
     run = drive(build(scenario, submit))
-    scenario.workspace.fail(503, path="runs/submit", count=4, retry_after=0)
+    scenario.workspace.fail(503, path="runs/submit", count=4, retry_after=1)
     scenario.workspace.lose_reply("runs/submit")
 
     assert run.finish() == "success"

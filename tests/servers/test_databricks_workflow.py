@@ -257,6 +257,7 @@ def test_a_minute_of_refusals_is_ridden_out(scenario, drive, status):
     assert scenario.history() == BOTH
 
 
+@pytest.mark.long
 def test_the_trigger_rides_out_refusals(scenario, drive):
     run = deferred(scenario, drive)
     scenario.release()
@@ -280,6 +281,7 @@ def test_serverless_starts_no_cluster_and_constant_templates_are_rendered(scenar
     assert clusters(scenario) == []
 
 
+@pytest.mark.long
 def test_a_sample_needs_consent_once_the_connection_is_not_the_standin(scenario, drive, monkeypatch):
     run = drive(workflow(scenario, retries=2, tags=["sample"]))
     assert run.finish() == "success"
