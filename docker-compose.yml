@@ -49,7 +49,7 @@ x-airflow-settings: &airflow-settings
 x-metrics-settings: &metrics-settings
   AIRFLOW__METRICS__OTEL_ON: ${SEND_METRICS:-false}
   AIRFLOW__METRICS__LEGACY_NAMES_ON: "false"  # They repeat each metric with its labels in the name.
-  OTEL_EXPORTER_OTLP_METRICS_ENDPOINT: http://prometheus:9090/api/v1/otlp/v1/metrics
+  OTEL_EXPORTER_OTLP_METRICS_ENDPOINT: http://prometheus:8429/opentelemetry/v1/metrics
   OTEL_METRIC_EXPORT_INTERVAL: "15000"
 
 x-mounts:
@@ -318,15 +318,12 @@ services:
   prometheus:
     <<: *extras
     profiles: [metrics]
-    command: >-
-      prometheus --config.file=/etc/stack/prometheus.yml --storage.tsdb.path=/data --log.level=warn
-      --enable-feature=otlp-write-receiver,native-histograms
-      --storage.tsdb.retention.time=${METRICS_RETENTION_DAYS:-15}d --storage.tsdb.retention.size=2GB
+    command: serve-metrics --storage.tsdb.retention.time=${METRICS_RETENTION_DAYS:-15}d
     ports: ["127.0.0.1:${PROMETHEUS_PORT:-9090}:9090"]
     volumes: ["prometheus-data:/data"]
     healthcheck:
       <<: *health
-      test: [CMD, curl, -sf, "http://localhost:9090/-/ready"]
+      test: [CMD, curl, -sf, --fail-early, "http://127.0.0.1:9090/-/ready", "http://127.0.0.1:8429/health"]
 
   # The one port through which workers on other machines come in.
   gateway:
@@ -366,8 +363,6 @@ services:
     network_mode: none
     environment:
       SAMPLE_DATA: ${SAMPLE_DATA:-}
-      SFTP_HOST: ${SFTP_HOST:-}
-      WAREHOUSE_URL: ${WAREHOUSE_URL:-}
       STACK_TIMEZONE: ${STACK_TIMEZONE:-}
     healthcheck: *health
     volumes: *sftp-volumes
