@@ -48,9 +48,7 @@ def write_file(path: Path, rows: int) -> None:
     """Invoices of 20 lines, at any second of the day, for 4,000 products and 4,000 customers."""
     chance = random.Random(0)
     names = ["WHITE HANGING HEART HOLDER {}"] * 48 + ['"RECORD FRAME 7"", SIZE {}"', "GIFT VOUCHER £{}"]
-    products = [
-        (f"{20000 + n},{chance.choice(names).format(n)}", chance.randrange(2000) / 100) for n in range(4000)
-    ]
+    products = [(f"{20000 + n},{chance.choice(names).format(n)}", chance.randrange(2000) / 100) for n in range(4000)]
     with path.open("w", encoding="utf-8") as file:
         file.write(",".join(column.header for column in LAYOUT.columns) + "\n")
         for first in range(0, rows, 20):
@@ -58,9 +56,7 @@ def write_file(path: Path, rows: int) -> None:
             customer = f"{chance.randrange(12000, 16000)}.0" if chance.random() < 0.75 else ""
             for product, price in chance.choices(products, k=min(20, rows - first)):
                 quantity = chance.randrange(1, 25)
-                file.write(
-                    f"{500000 + first // 20},{product},{quantity},{at},{price},{customer},United Kingdom\n"
-                )
+                file.write(f"{500000 + first // 20},{product},{quantity},{at},{price},{customer},United Kingdom\n")
 
 
 def load(dsn: str, table: str, path: Path, rows: int) -> tuple[float, float]:

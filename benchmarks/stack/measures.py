@@ -22,8 +22,9 @@ STOCK_IMPORT = "from airflow.providers.standard.sensors.external_task import Ext
 STOCK_SENSOR = 'ExternalTaskSensor(task_id="wait_for_sales", external_dag_id="sales")'
 HANDOVER = """
     SELECT extract(epoch FROM t.start_date - s.end_date) AS seconds
-    FROM dag_run s JOIN dag_run c USING (logical_date) JOIN task_instance t ON (t.dag_id, t.run_id) = (c.dag_id, c.run_id)
-    WHERE s.dag_id = 'sales' AND c.dag_id = 'customers' AND t.task_id <> 'wait_for_sales' AND s.logical_date > '2012-01-01'
+    FROM dag_run s JOIN dag_run c USING (logical_date)
+    JOIN task_instance t ON (t.dag_id, t.run_id) = (c.dag_id, c.run_id)
+    WHERE s.dag_id = 'sales' AND c.dag_id = 'customers' AND t.task_id = 'update' AND s.logical_date > '2012-01-01'
 """
 
 
@@ -50,9 +51,7 @@ def one_round(baseline: bool) -> dict[str, float]:
         found["200 parallel Python tasks (s)"] = run_seconds(stack, "parallel")
         found["90-day backfill of sales and customers (s)"] = _backfill(stack, baseline)
         found["memory after the backfill (MB)"] = usage.memory_megabytes(stack.control)
-        found["end of sales to the first working task of customers (s)"] = _handover(
-            stack, sorted(files)[90:]
-        )
+        found["end of sales to the first working task of customers (s)"] = _handover(stack, sorted(files)[90:])
         assert_invariant(stack, files)
         found["idle CPU (% of one core)"] = usage.idle_cpu_percent(stack.control)
         return found
@@ -82,7 +81,8 @@ def run_seconds(stack: Any, dag_id: str) -> float:
     """From the trigger to the end of the run, by Airflow's clock."""
     run_id = stack.trigger(dag_id)
     wait_until(lambda: stack.run(dag_id, run_id)["end_date"], dag_id, timeout=900, interval=1)
-    query = f"SELECT extract(epoch FROM end_date - queued_at) AS s FROM dag_run WHERE run_id = '{run_id}' AND state = 'success'"
+    query = f"SELECT extract(epoch FROM end_date - queued_at) AS s FROM dag_run WHERE run_id = '{run_id}'"
+    assert stack.run(dag_id, run_id)["state"] == "success"
     return float(stack.sql(query, "airflow")[0]["s"])
 
 

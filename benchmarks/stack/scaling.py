@@ -84,9 +84,7 @@ def _dags(stack: Any) -> Iterator[tuple[str, str]]:
         for number in range(first, count):
             (stack.dags / f"small{number}.py").write_text(SMALL_DAG.format(number=number))
         known = "SELECT count(*) FROM dag_version WHERE dag_id LIKE 'small%'"
-        wait_until(
-            lambda: stack.sql(known, "airflow") == [{"count": str(count)}], "parsing", 1800, interval=3
-        )  # noqa: B023
+        wait_until(lambda: stack.sql(known, "airflow") == [{"count": str(count)}], "parsing", 1800, interval=3)
         yield (
             f"parsing each new file, up to {count} DAGs",
             f"{(time.monotonic() - began) / (count - first):.2f} s",

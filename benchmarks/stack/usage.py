@@ -13,9 +13,7 @@ CPU = "cat /sys/fs/cgroup/cpu.stat 2> /dev/null || cat /sys/fs/cgroup/cpuacct/cp
 
 def _counted(stack: Stack) -> list[docker.Container]:
     return [
-        each
-        for each in stack.containers()
-        if each.up and each.service.startswith(("airflow-", "postgres", "redis"))
+        each for each in stack.containers() if each.up and each.service.startswith(("airflow-", "postgres", "redis"))
     ]
 
 

@@ -11,9 +11,7 @@ def remove_samples(data: Path) -> int:
     import pyarrow.compute as pc
     import pyarrow.parquet as pq
 
-    is_sample = pc.starts_with(pc.field("event_id"), "SAMPLE-") | pc.starts_with(
-        pc.field("visitor_id"), "SAMPLE-"
-    )
+    is_sample = pc.starts_with(pc.field("event_id"), "SAMPLE-") | pc.starts_with(pc.field("visitor_id"), "SAMPLE-")
     cleaned = 0
     for path in [path for archive in ARCHIVES for path in (data / archive).rglob("*.parquet")]:
         with pq.ParquetFile(path) as file:

@@ -35,9 +35,7 @@ def weekly(starting: str = "Mon", **options: Any) -> dict[str, Any]:
     return every(f"0 0 * * {WEEKDAYS.index(starting[:3].lower())}", **options)
 
 
-def every(
-    cron: str, *, first_day: date | str | None = None, sample_days: int = 0, **options: Any
-) -> dict[str, Any]:
+def every(cron: str, *, first_day: date | str | None = None, sample_days: int = 0, **options: Any) -> dict[str, Any]:
     """Scheduled runs begin at `first_day`, or else at the stack's first start. Other options go to DAG."""
     timezone = os.environ.get("STACK_TIMEZONE") or "UTC"
     first = date.fromisoformat(str(first_day)) if first_day else _first_start(sample_days, timezone)

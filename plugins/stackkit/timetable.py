@@ -18,9 +18,7 @@ BEGINNING = date(1970, 1, 2)
 class PeriodTimetable(CronDataIntervalTimetable):
     """Runs each period once it has ended, from `first_day` on. Earlier periods run when asked for."""
 
-    def __init__(
-        self, cron: str, timezone: Any, *, first_day: date = BEGINNING, scheduled: bool = True
-    ) -> None:
+    def __init__(self, cron: str, timezone: Any, *, first_day: date = BEGINNING, scheduled: bool = True) -> None:
         super().__init__(cron, pendulum.timezone(timezone) if isinstance(timezone, int) else timezone)
         self.first_day = first_day
         self.can_be_scheduled = scheduled

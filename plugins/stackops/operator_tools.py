@@ -6,6 +6,7 @@ import os
 import sys
 from base64 import b64decode
 from pathlib import PurePosixPath
+from typing import Any
 
 from stackops import errors
 from stackops.backup.archive import libpq
@@ -47,13 +48,11 @@ def upload(vault: Vault, folder: str) -> None:
     key = None
     if text := server["extra"].get("private_key"):
         loaded = type(load_ssh_private_key(text.encode(), None)).__name__
-        reader = {"Ed": paramiko.Ed25519Key, "RS": paramiko.RSAKey}.get(loaded[:2], paramiko.ECDSAKey)
+        reader: Any = {"Ed": paramiko.Ed25519Key, "RS": paramiko.RSAKey}.get(loaded[:2], paramiko.ECDSAKey)
         key = reader.from_private_key(io.StringIO(text))
     try:
         with paramiko.SSHClient() as client, tarfile.open(fileobj=sys.stdin.buffer, mode="r|") as files:
-            client.get_host_keys().add(
-                address, kind, paramiko.PKey.from_type_string(kind, b64decode(encoded))
-            )
+            client.get_host_keys().add(address, kind, paramiko.PKey.from_type_string(kind, b64decode(encoded)))
             login = {"username": server["login"], "password": server.get("password"), "pkey": key}
             client.connect(server["host"], server["port"], timeout=30, look_for_keys=False, **login)
             sftp = client.open_sftp()

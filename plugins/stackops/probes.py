@@ -53,9 +53,7 @@ PROBES: dict[str, tuple[Callable[[str], str | None], str]] = {
 
 def examine(conn_id: str, switched_off: list[str]) -> dict[str, str]:
     probe, settings = PROBES[conn_id]
-    fix = (
-        f"See that its server runs. Correct {settings} in .env, or the connection under Admin > Connections."
-    )
+    fix = f"See that its server runs. Correct {settings} in .env, or the connection under Admin > Connections."
     try:
         if BaseHook.get_connection(conn_id).host in switched_off:
             return {"conn_id": conn_id, "what": "not in use", "fix": ""}

@@ -52,12 +52,8 @@ class Api:
             if not page[key] or len(items) >= page["total_entries"]:
                 return items
 
-    def request(
-        self, method: str, path: str, body: Any = None, *, prefix: str = "/api/v2", **query: Any
-    ) -> Any:
-        if pairs := urlencode(
-            {name: value for name, value in query.items() if value is not None}, doseq=True
-        ):
+    def request(self, method: str, path: str, body: Any = None, *, prefix: str = "/api/v2", **query: Any) -> Any:
+        if pairs := urlencode({name: value for name, value in query.items() if value is not None}, doseq=True):
             path += ("&" if "?" in path else "?") + pairs
         if self._token:
             try:

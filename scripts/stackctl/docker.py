@@ -53,9 +53,7 @@ class Container:
 
     def log(self, lines: int = 20) -> str:
         command = ["docker", "logs", f"--tail={lines}", self.id]
-        return subprocess.run(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-        ).stdout.rstrip()
+        return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout.rstrip()
 
 
 def containers(project: str) -> list[Container]:

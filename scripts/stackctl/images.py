@@ -48,17 +48,13 @@ def ensure_bases(stack: Stack) -> dict[str, str]:
         if image != local and not exists(image) and (error := _pull(image)):
             if image != official:
                 raise Problem(f"{setting} is {image}, which cannot be pulled: {error}")
-            _say(
-                f"{image} cannot be pulled ({error}).\nUsing {local}, built from Debian's packages, instead."
-            )
+            _say(f"{image} cannot be pulled ({error}).\nUsing {local}, built from Debian's packages, instead.")
             image = local
         chosen[setting] = image
         if image == local:
             if not exists(local):
                 _build(stack, setting, local, chosen["BASE_IMAGE"])
-            settings.remember(
-                stack.root, {setting: local}, "Built here, because no registry could be reached."
-            )
+            settings.remember(stack.root, {setting: local}, "Built here, because no registry could be reached.")
     return chosen
 
 
@@ -92,8 +88,8 @@ def _build(stack: Stack, setting: str, tag: str, base: str) -> None:
         f"--customize-hook=upload {HOST_CERTIFICATES} /usr/local/share/ca-certificates/host.crt",
         '--customize-hook=chroot "$1" update-ca-certificates',
     ]
-    with TemporaryDirectory() as folder:
-        archive = f"{folder}/trixie.tar"
+    with TemporaryDirectory() as temporary:
+        archive = f"{temporary}/trixie.tar"
         command = ["mmdebstrap", "--variant=minbase", "--include=ca-certificates", *trust, "trixie", archive]
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
@@ -105,9 +101,7 @@ def _install_mmdebstrap() -> None:
     if shutil.which("mmdebstrap"):
         return
     if not shutil.which("apt-get"):
-        raise Problem(
-            "No registry can be reached. Install mmdebstrap, or set BASE_IMAGE to a Debian 13 image."
-        )
+        raise Problem("No registry can be reached. Install mmdebstrap, or set BASE_IMAGE to a Debian 13 image.")
     _say("Installing mmdebstrap")
     apt = [*([] if os.geteuid() == 0 else ["sudo"]), "apt-get", "-qq"]
     subprocess.run([*apt, "update"], stdout=sys.stderr)  # One unreachable source is no reason to stop.

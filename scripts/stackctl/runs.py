@@ -17,9 +17,7 @@ def task_instances(api: Api, dag_id: str, run_id: str, **filters: Any) -> list[A
 def log_entries(api: Api, dag_id: str, run_id: str, task: dict[str, Any]) -> list[dict[str, Any]]:
     instance = f"{run_path(dag_id, run_id)}/taskInstances/{quote(task['task_id'], safe='')}"
     path = f"{instance}/logs/{task['try_number']}"
-    return (
-        api.get(path, map_index=task["map_index"], full_content=True)["content"] if task["try_number"] else []
-    )
+    return api.get(path, map_index=task["map_index"], full_content=True)["content"] if task["try_number"] else []
 
 
 def last_error_lines(api: Api, dag_id: str, run_id: str, task_instance: dict[str, Any]) -> list[str]:

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
-from stackctl import docker, settings
+from stackctl import defaults, docker, settings
 from stackctl.api import Api
 from stackctl.errors import Problem
 
@@ -44,7 +44,7 @@ class Stack:
 
     @property
     def settings(self) -> dict[str, str]:
-        values = settings.load(self.root) | self.overrides
+        values = defaults.chosen_at_init(self.root) | settings.load(self.root) | self.overrides
         for standin, real in (("SFTP_STANDIN", "SFTP_HOST"), ("DATABRICKS_STANDIN", "DATABRICKS_HOST")):
             if real in values:
                 values[standin] = "0"
@@ -90,10 +90,13 @@ class Stack:
         derived = {name: value for name, value in self.settings.items() if name in DERIVED}
         if "down" in args:  # Also what a profile left running before it was switched off.
             derived["COMPOSE_PROFILES"] = ",".join(PROFILES)
+        if "1" in derived.values():  # `stack init --no-samples` puts the stand-ins in this profile.
+            derived["COMPOSE_PROFILES"] = f"{(self.settings | derived).get('COMPOSE_PROFILES', '')},standins".lstrip(
+                ","
+            )
         environment = os.environ | self.overrides | derived | {"COMPOSE_PROJECT_NAME": self.project}
-        environment.setdefault(
-            "COMPOSE_HTTP_TIMEOUT", "300"
-        )  # Compose 1 gives up on a busy engine after 60 s.
+        # Compose 1 gives up on a busy engine after 60 s.
+        environment.setdefault("COMPOSE_HTTP_TIMEOUT", "300")
         done = subprocess.run(
             [*docker.compose_command(self.settings), *args], cwd=self.root, env=environment, **options
         )
@@ -147,13 +150,9 @@ def _streams(stdin: Input, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _finish(done: subprocess.CompletedProcess[Any], check: bool) -> subprocess.CompletedProcess[str]:
-    done.stdout, done.stderr = (
-        (output or b"").decode(errors="replace") for output in (done.stdout, done.stderr)
-    )
+    done.stdout, done.stderr = ((output or b"").decode(errors="replace") for output in (done.stdout, done.stderr))
     # Compose reports on its own work in between.
     done.stderr = re.sub(r"(?m)^(Creating .*|ERROR: \d+| +(Container|Volume|Network) .*)\s*", "", done.stderr)
     if check and done.returncode:
-        raise Problem(
-            done.stderr.strip() or done.stdout.strip() or f"The command ended with {done.returncode}."
-        )
+        raise Problem(done.stderr.strip() or done.stdout.strip() or f"The command ended with {done.returncode}.")
     return done

@@ -2,8 +2,9 @@
 
 import subprocess
 import time
+from datetime import datetime, timezone
 
-from stackctl import docker
+from stackctl import docker, images
 from stackctl.errors import Problem
 from stackctl.stack import Stack
 
@@ -11,9 +12,10 @@ PATIENCE = 600
 
 
 def start(stack: Stack, *compose_options: str) -> None:
-    before = {each.id for each in stack.containers() if each.up}
     workers = sum(each.service == "airflow-worker" and each.up for each in stack.containers())
     scale = [f"--scale=airflow-worker={workers}"] if workers > 1 and not compose_options else compose_options
+    _stop_outdated(stack)
+    before = {each.id for each in stack.containers() if each.up}
     print("Starting, and preparing the databases")
     arguments = ["up", "--detach", "--no-build", *scale]
     done = stack.compose(*arguments, check=False, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
@@ -29,6 +31,24 @@ def start(stack: Stack, *compose_options: str) -> None:
     wait_until_healthy(stack)
 
 
+def _stop_outdated(stack: Stack) -> None:
+    """Compose sees no change in mounted code, and would let a migration run beside the old processes."""
+    running = [each for each in stack.containers() if each.up and each.service.startswith(("airflow-", "backup"))]
+    if not running:
+        return
+    facts = docker.run("inspect", "--format={{.Image}} {{.State.StartedAt}}", *(each.id for each in running))
+    built = docker.run("image", "inspect", "--format={{.Id}}", images.name(stack, "airflow")).stdout.strip()
+    code = [
+        *stack.root.glob("plugins/**/*.py"),
+        *stack.root.glob("plugins/**/*.sql"),
+        *stack.root.glob("dags/**/migrations/*.sql"),
+    ]
+    changed = datetime.fromtimestamp(max(path.stat().st_mtime for path in code), timezone.utc).isoformat()
+    if any(image != built or started < changed for image, started in map(str.split, facts.stdout.splitlines())):
+        print("The code has changed. Stopping Airflow, once running tasks have ended")
+        stack.compose("stop", *{each.service for each in running}, capture_output=True, text=True)
+
+
 def wait_until_healthy(stack: Stack) -> None:
     began = time.monotonic()
     reported: set[str] = set()
@@ -41,14 +61,8 @@ def wait_until_healthy(stack: Stack) -> None:
         if not waiting:
             return
         _raise_if_set_up_failed(stack)
-        if time.monotonic() - began > PATIENCE or (
-            "unhealthy" in waiting.values() and time.monotonic() - began > 120
-        ):
-            logs = [
-                f"--- {each.service} is {each.state}\n{each.log()}"
-                for each in stack.containers()
-                if not each.fine
-            ]
+        if time.monotonic() - began > PATIENCE or ("unhealthy" in waiting.values() and time.monotonic() - began > 120):
+            logs = [f"--- {each.service} is {each.state}\n{each.log()}" for each in stack.containers() if not each.fine]
             raise Problem("\n".join([*logs, f"Not healthy: {', '.join(waiting)}. Try: scripts/stack doctor"]))
         time.sleep(1)
 

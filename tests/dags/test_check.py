@@ -245,16 +245,12 @@ YESTERDAY = "offset=timedelta(days=-1)"
         (dag("a", 'sensor("b")') + dag("b", 'sensor("a")'), "ab"),
         (dag("a", 'wait_for("b")', "{}") + dag("b", 'wait_for("a")', "{}"), "ab"),
         (
-            dag("a", 'wait_for("b")')
-            + dag("b", 'sensor("c")')
-            + dag("c", 'wait_for("a")')
-            + dag("d", 'wait_for("a")'),
+            dag("a", 'wait_for("b")') + dag("b", 'sensor("c")') + dag("c", 'wait_for("a")') + dag("d", 'wait_for("a")'),
             "abc",
         ),
         (dag("a", 'wait_for("b")') + dag("b", 'wait_for("a", timeout=10**6)', "hourly()"), "ab"),
         (
-            dag("a", 'sensor("b", execution_delta=timedelta(days=-1))')
-            + dag("b", f'wait_for("a", {YESTERDAY})'),
+            dag("a", 'sensor("b", execution_delta=timedelta(days=-1))') + dag("b", f'wait_for("a", {YESTERDAY})'),
             "ab",
         ),
         (dag("a", f'wait_for("a", {YESTERDAY})'), ""),

@@ -51,9 +51,7 @@ def test_what_databricks_would_ignore_on_a_task_is_refused(dag, options, message
 def test_an_xcom_in_a_task_config_is_refused(dag):
     source = EmptyOperator(task_id="source")
     with DatabricksWorkflowTaskGroup("flow"):
-        DatabricksTaskOperator(
-            task_id="work", task_config={"notebook_task": {"notebook_path": source.output}}
-        )
+        DatabricksTaskOperator(task_id="work", task_config={"notebook_task": {"notebook_path": source.output}})
 
     with pytest.raises(ValueError, match="another task's output"):
         parse(dag)

@@ -203,7 +203,5 @@ def test_variables_assets_files_and_other_dags_of_production_stay_untouched(run_
     assert tasks["publish"] == tasks["trigger[0]"] == "success"
     assert StoredVariable.get("mark") == (tmp_path / "twins/mark.txt").read_text() == "production"
     with create_session() as session:
-        assert session.scalars(select(DagRun.dag_id).where(DagRun.dag_id.like("next%"))).all() == [
-            "next_test"
-        ]
+        assert session.scalars(select(DagRun.dag_id).where(DagRun.dag_id.like("next%"))).all() == ["next_test"]
         assert not session.scalar(select(func.count()).where(AssetEvent.source_dag_id == "writes_test"))

@@ -61,9 +61,7 @@ def test_checks_run_after_all_work_and_before_the_teardown(run_twin, tmp_path):
     state, tasks = run_twin(create_test_dag(dag, [sum_is_right, shared]))
 
     skipped = {"other", "stopped", "twin_after_last_branch", "unused_setup", "unused", "unused_teardown"}
-    assert {name: state for name, state in tasks.items() if state != "success"} == dict.fromkeys(
-        skipped, "skipped"
-    )
+    assert {name: state for name, state in tasks.items() if state != "success"} == dict.fromkeys(skipped, "skipped")
     assert {"twin_checks.sum_is_right", "twin_checks.file_exists", "quadruple.inner.double[1]"} < set(tasks)
     assert state == "success"
     assert not scratch.exists()

@@ -12,9 +12,7 @@ pytestmark = [pytest.mark.faults, pytest.mark.disruptive, pytest.mark.long]
 
 
 def control(stack, command):
-    script = (
-        f"from airflow.providers.celery.executors.celery_executor import app; assert app.control.{command}"
-    )
+    script = f"from airflow.providers.celery.executors.celery_executor import app; assert app.control.{command}"
     stack.exec("airflow-scheduler", "python", "-c", script)
 
 

@@ -31,9 +31,7 @@ def write_catalog(folder: Path, tables: int) -> Path:
     (folder / "tables").mkdir()
     lines = ["sources: {sales: sales}", "tables:"]
     for number in range(tables):
-        query = (
-            QUERY.format(number=number, other=f"marts.t{rng.randrange(number)}") if number else FIRST_QUERY
-        )
+        query = QUERY.format(number=number, other=f"marts.t{rng.randrange(number)}") if number else FIRST_QUERY
         (folder / f"tables/t{number}.sql").write_text(query)
         lines += [f"  - name: t{number}", "    checks: [revenue IS NOT NULL]"]
     (folder / "tables.yml").write_text("\n".join(lines))

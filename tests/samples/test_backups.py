@@ -21,9 +21,7 @@ HISTORY = "SELECT dag_id, run_id, state, end_date FROM dag_run ORDER BY 1, 2"
 
 
 def send(own, first, count, seed=0):
-    files = {
-        day: sales_file(day, seed) for day in (first + timedelta(days=number) for number in range(count))
-    }
+    files = {day: sales_file(day, seed) for day in (first + timedelta(days=number) for number in range(count))}
     own.upload_all({f"sales_{day}.csv": content for day, content in files.items()})
     return files
 
@@ -37,9 +35,7 @@ def load(own, first, count):
 
 
 def stored_password(own):
-    listed = own.exec(
-        "airflow-scheduler", "airflow", "connections", "export", "-", "--file-format=json"
-    ).stdout
+    listed = own.exec("airflow-scheduler", "airflow", "connections", "export", "-", "--file-format=json").stdout
     return json.JSONDecoder().raw_decode(listed[listed.index('{"') :])[0]["partner"]["password"]
 
 
@@ -73,9 +69,7 @@ def test_a_backup_restores_on_a_new_machine_and_in_the_middle_of_a_backfill(tmp_
         days = {"from_date": "2011-01-09T00:00:00Z", "to_date": "2011-01-20T00:00:00Z", "max_active_runs": 2}
         for dag_id in ("sales", "customers"):
             own.api.post("/backfills", {"dag_id": dag_id, **days})
-        wait_until(
-            lambda: own.sql("SELECT 1 FROM sales WHERE sale_date = '2011-01-09'"), "the backfill to begin"
-        )
+        wait_until(lambda: own.sql("SELECT 1 FROM sales WHERE sale_date = '2011-01-09'"), "the backfill to begin")
         own.cli("backup", backup)
         assert not invariant_holds(own, files)
         own.cli("restore", backup, "--yes")

@@ -60,9 +60,7 @@ def test_any_order_of_corrections_and_runs_ends_right(db):
     )
     step = st.tuples(st.sampled_from(DAYS), st.none() | st.lists(row, max_size=5))
 
-    @settings(
-        derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=HealthCheck
-    )
+    @settings(derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=HealthCheck)
     @given(st.lists(step, min_size=6, max_size=20))
     def check(steps):
         db.execute("DELETE FROM sales; DELETE FROM customers; DELETE FROM customer_invoices")
@@ -88,9 +86,7 @@ def test_days_run_at_once_while_files_are_corrected(warehouse, db):
     def correct_and_run(day):
         with psycopg.connect(warehouse, autocommit=True) as connection:
             for turn in range(10):
-                load(
-                    connection, day, [(str(n % 7), f"c{(n + turn) % 9}", n, day.day) for n in range(turn + 1)]
-                )
+                load(connection, day, [(str(n % 7), f"c{(n + turn) % 9}", n, day.day) for n in range(turn + 1)])
                 update_day(connection, day)
 
     def only_run(day):
@@ -163,9 +159,7 @@ def test_the_invariant_notices_what_is_wrong(db):
     class Stack:
         def sql(self, query):
             rows = db.cursor(row_factory=dict_row).execute(query)
-            return [
-                {name: "" if value is None else str(value) for name, value in row.items()} for row in rows
-            ]
+            return [{name: "" if value is None else str(value) for name, value in row.items()} for row in rows]
 
     files = {day: sales_file(day) for day in DAYS}
     for day, content in files.items():

@@ -72,9 +72,7 @@ def strike_during_backfill(stack, fault, dag_id, first, days, busy):
             backfill.kill()
     assert backfill.returncode == 0, output
     first_task, whole = datetime.fromisoformat(ended[0]["end_date"]) - back, datetime.now(UTC) - back
-    print(
-        f"After the service's return: a task done in {first_task.seconds} s, the backfill in {whole.seconds} s"
-    )
+    print(f"After the service's return: a task done in {first_task.seconds} s, the backfill in {whole.seconds} s")
     assert_invariant(stack, files)
     stack.wait_until_healthy()
 

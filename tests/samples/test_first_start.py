@@ -9,9 +9,7 @@ from support.sales import assert_invariant
 
 @pytest.mark.first
 def test_the_sample_days_turn_green_unaided(stack):
-    first_start = date.fromisoformat(
-        stack.sql("SELECT min(applied_at)::date AS day FROM stack_migrations")[0]["day"]
-    )
+    first_start = date.fromisoformat(stack.sql("SELECT min(applied_at)::date AS day FROM stack_migrations")[0]["day"])
     days = [first_start - timedelta(days=back) for back in (3, 2, 1)]
     for dag_id, expected in {
         "sales": days,

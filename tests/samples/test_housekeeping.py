@@ -22,7 +22,13 @@ def test_cleaned_days_stay_done_and_a_correction_to_one_reaches_customers(stack)
     stack.cli("backfill", "customers", *days)
     settle(stack, DAGS, first, last)
     stack.sql(
-        f"UPDATE dag_run SET start_date = start_date - interval '100 days' WHERE logical_date::date IN ('{first}', '{last}')",
+        f"UPDATE dag_run SET start_date = start_date - interval '100 days'"
+        f" WHERE logical_date::date IN ('{first}', '{last}')",
+        "airflow",
+    )
+    stack.sql(
+        "UPDATE task_instance t SET start_date = r.start_date FROM dag_run r"
+        " WHERE (t.dag_id, t.run_id) = (r.dag_id, r.run_id) AND r.start_date < now() - interval '99 days'",
         "airflow",
     )
     logs = "/opt/airflow/logs/dag_id=gone"

@@ -59,9 +59,7 @@ def test_a_wait_that_runs_out_is_not_retried(airflow_db, sftp_server, warehouse,
 
     sensor = run.get_task_instance("wait_for_file")
     assert (sensor.state, sensor.try_number) == ("failed", 1)
-    assert query(warehouse, "SELECT outcome, file FROM intake_ledger") == [
-        ("missing", "/sales/sales_2012-03-02.csv")
-    ]
+    assert query(warehouse, "SELECT outcome, file FROM intake_ledger") == [("missing", "/sales/sales_2012-03-02.csv")]
 
 
 def test_web_events_loads_both_targets(airflow_db, sftp_server, warehouse):

@@ -90,10 +90,6 @@ def test_an_hour_is_skipped_until_its_file_comes(stack):
     events = b"event_id,occurred_at,visitor_id,page,event_type\ne1,2012-03-05T00:03:00Z,v1,/,view\n"
     stack.upload("web_events_2012-03-05T00.csv", events, folder="web_events")
 
-    wait_until(
-        lambda: set(stack.task_states("web_events", run_id).values()) == {"success"}, "the hour to run again"
-    )
-    assert stack.sql("SELECT event_id FROM web_events WHERE event_hour = '2012-03-05 00:00Z'") == [
-        {"event_id": "e1"}
-    ]
+    wait_until(lambda: set(stack.task_states("web_events", run_id).values()) == {"success"}, "the hour to run again")
+    assert stack.sql("SELECT event_id FROM web_events WHERE event_hour = '2012-03-05 00:00Z'") == [{"event_id": "e1"}]
     stack.exec("airflow-worker", "test", "-s", "/opt/airflow/data/archive/web_events/2012-03-05/00.parquet")

@@ -67,6 +67,22 @@ def test_customers_fails_with_sales_and_recovers_with_it(stack):
     stack.wait_for_day("customers", day)
 
 
+def test_a_good_file_and_then_a_refused_one_while_customers_is_paused(stack):
+    [day] = days = days_from("2011-02-07", 1)
+    files = load(stack, days)
+    stack.pause("customers")
+    try:
+        send(stack, files, days, seed=1)
+        accepted = f"SELECT 1 FROM intake_ledger WHERE period = '{day}' AND outcome = 'loaded'"
+        wait_until(lambda: len(stack.sql(accepted)) == 2, "the correction")
+        stack.upload(f"sales_{day}.csv", "InvoiceNo,Quantity\n1,2\n")
+        stack.wait_for_day("sales", day, "failed")
+    finally:
+        stack.pause("customers", False)
+    stack.wait_for_day("customers", day, "failed")
+    assert_invariant(stack, files)
+
+
 @pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.long) for seed in (2, 3))])
 def test_a_random_mix_of_uploads_clears_and_backfills(stack, seed):
     chance, days = random.Random(seed), days_from(f"2011-0{2 + seed}-01", 5)

@@ -72,9 +72,7 @@ def test_days_create_and_insert_at_once(warehouse, db):
 
     with ThreadPoolExecutor(len(days)) as pool:
         list(pool.map(build, days))
-    assert db.execute('SELECT * FROM marts."order" ORDER BY day').fetchall() == [
-        (day, 1, 2) for day in days[:4]
-    ]
+    assert db.execute('SELECT * FROM marts."order" ORDER BY day').fetchall() == [(day, 1, 2) for day in days[:4]]
 
 
 def test_columns_are_matched_by_name(db):

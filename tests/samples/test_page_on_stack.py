@@ -14,9 +14,7 @@ def test_a_day_without_its_file_is_traced_to_that_file(stack):
             assert stack.finish(dag_id, stack.trigger(dag_id, day)) == "failed"
         page = new_page(browser, login["url"], login)
         page.goto("/plugin/pipelines")
-        expect(
-            page.frame_locator("iframe").get_by_role("rowheader", name="customers", exact=True)
-        ).to_be_visible()
+        expect(page.frame_locator("iframe").get_by_role("rowheader", name="customers", exact=True)).to_be_visible()
         screenshot(page, "samples")
 
         frame = open_pipelines(page, "2005-08-01", "2005-08-07")

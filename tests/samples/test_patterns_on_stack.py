@@ -19,12 +19,8 @@ def states(**tasks_by_state):
 def documented_trigger_rules():
     """The table on the pattern's page is the expectation, so that it cannot go stale."""
     lines = (FOLDER / "trigger_rules.md").read_text().splitlines()
-    header, *rows = [
-        [cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines if line[:2] == "| "
-    ]
-    return {
-        f"{group}.{row[0]}": state for row in rows for group, state in zip(header[1:], row[1:], strict=True)
-    }
+    header, *rows = [[cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines if line[:2] == "| "]
+    return {f"{group}.{row[0]}": state for row in rows for group, state in zip(header[1:], row[1:], strict=True)}
 
 
 # A case is a DAG's id without "pattern_", and after a colon what is special about the run.
@@ -119,9 +115,7 @@ class Runs:
 
     def result(self, case, task_id):
         self.finish(case)
-        return self.stack.api.get(f"{self.path(case)}/taskInstances/{task_id}/xcomEntries/return_value")[
-            "value"
-        ]
+        return self.stack.api.get(f"{self.path(case)}/taskInstances/{task_id}/xcomEntries/return_value")["value"]
 
 
 @pytest.fixture(scope="module")

@@ -58,9 +58,7 @@ def test_real_rows_stay_and_customers_still_agree(warehouse, standin):
     with psycopg.connect(warehouse, autocommit=True) as db:
 
         def tables():
-            return [
-                db.execute(f"SELECT t FROM {name} t ORDER BY t").fetchall() for name in ("sales", "customers")
-            ]
+            return [db.execute(f"SELECT t FROM {name} t ORDER BY t").fetchall() for name in ("sales", "customers")]
 
         load(db, date(2012, 1, 1), sales_file(date(2012, 1, 1)))
         real = tables()

@@ -93,9 +93,7 @@ def test_sales_passes_and_notices_a_load_that_rounds(run_twin, twin, sftp_server
     assert failed(run_twin(twin("twins.sales"))[1]) == {"twin_checks.rows_match_file", "twin_verdict"}
 
 
-def test_customers_notices_a_bug_and_passes_again_once_it_is_gone(
-    run_twin, twin, scratch, monkeypatch, tmp_path
-):
+def test_customers_notices_a_bug_and_passes_again_once_it_is_gone(run_twin, twin, scratch, monkeypatch, tmp_path):
     add_sales(scratch)
     broken = shutil.copytree(totals.SQL, tmp_path / "sql")
     text = (broken / "add_day.sql").read_text()

@@ -41,8 +41,7 @@ def add_sales(database):
     """With ties, cancellations, invoices that span days, lines without a customer, and later days."""
     rng = random.Random(0)
     with database.cursor().copy(
-        "COPY sales (sale_date, invoiced_at, invoice_no, stock_code, quantity, unit_price, customer_id)"
-        " FROM STDIN"
+        "COPY sales (sale_date, invoiced_at, invoice_no, stock_code, quantity, unit_price, customer_id) FROM STDIN"
     ) as copy:
         for _ in range(600):
             day, sign = DAY + timedelta(days=rng.randint(-15, 3)), rng.choice([1] * 7 + [-1])
@@ -63,9 +62,7 @@ def in_plain_sql(database):
 
 def test_four_notebooks_on_two_clusters_give_the_segments_of_plain_sql(workspace, database, register):
     add_sales(database)
-    database.execute(
-        "INSERT INTO customer_segments VALUES (%s, 'gone', 'x'), ('2013-03-19', 'kept', 'x')", [DAY]
-    )
+    database.execute("INSERT INTO customer_segments VALUES (%s, 'gone', 'x'), ('2013-03-19', 'kept', 'x')", [DAY])
     clusters, executions = len(workspace.clusters()), len(workspace.executions())
 
     run = register(dag).test(logical_date=MIDNIGHT, mark_success_pattern="wait_for_.*")

@@ -33,9 +33,7 @@ def executions_of(standin, day):
 
 def assert_equals_plain_sql(stack, day):
     expected = stack.sql(EXPECTED.read_text().replace("%(day)s", f"'{day}'") + " ORDER BY customer_id")
-    found = stack.sql(
-        f"SELECT customer_id, segment FROM {DAG} WHERE segment_date = '{day}' ORDER BY customer_id"
-    )
+    found = stack.sql(f"SELECT customer_id, segment FROM {DAG} WHERE segment_date = '{day}' ORDER BY customer_id")
     assert found == expected != []
 
 
@@ -57,9 +55,7 @@ def test_a_weeks_backfill_overlaps_and_executes_each_notebook_once_a_day(stack, 
     folders, spans = Counter(), []
     for day in days:
         executions = executions_of(standin, day)
-        assert [(row["task_key"], row["result_state"]) for row in executions] == [
-            (key, "SUCCESS") for key in NOTEBOOKS
-        ]
+        assert [(row["task_key"], row["result_state"]) for row in executions] == [(key, "SUCCESS") for key in NOTEBOOKS]
         assert_equals_plain_sql(stack, day)
         folders.update(row["parameters"]["folder"] for row in executions)
         spans.append((executions[0]["start_time"], executions[-1]["end_time"]))
@@ -89,9 +85,7 @@ def taken_for_a_real_workspace(stack):
 @pytest.mark.disruptive
 def test_samples_that_have_run_need_consent_for_paid_clusters(stack, standin):
     backfill(stack, [day := date(2013, 4, 1)])
-    runs = stack.api.get(
-        f"/dags/{DAG}/dagRuns?logical_date_gte={day}T00:00:00Z&logical_date_lte={day}T23:59:59Z"
-    )
+    runs = stack.api.get(f"/dags/{DAG}/dagRuns?logical_date_gte={day}T00:00:00Z&logical_date_lte={day}T23:59:59Z")
     (run_id,) = [run["dag_run_id"] for run in runs["dag_runs"]]
 
     def clear(task_id):

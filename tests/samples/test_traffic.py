@@ -28,9 +28,7 @@ def db(warehouse):
 
 
 def traffic(db):
-    return db.execute(
-        "SELECT day, page, is_sample, events, visitors FROM traffic ORDER BY 1, 2, 3"
-    ).fetchall()
+    return db.execute("SELECT day, page, is_sample, events, visitors FROM traffic ORDER BY 1, 2, 3").fetchall()
 
 
 def test_a_day_is_replaced_however_often_it_runs(warehouse, db):

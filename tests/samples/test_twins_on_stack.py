@@ -17,9 +17,7 @@ def upload(stack, day):
 def production_rows(stack):
     """With each row's place and transaction, so that writing the same values again would show too."""
     return {
-        table: stack.sql(
-            f"SELECT ctid::text, xmin::text, t::text AS row FROM {table} t WHERE {rows} ORDER BY 1"
-        )
+        table: stack.sql(f"SELECT ctid::text, xmin::text, t::text AS row FROM {table} t WHERE {rows} ORDER BY 1")
         for table, rows in {
             "sales": "extract(year FROM sale_date) = 2014",
             "intake_ledger": "period LIKE '2014-%' OR dag_id = 'sales_test'",
@@ -80,11 +78,7 @@ def test_hello_file_holds_with_two_workers(stack):
     def workers_of_a_passing_run():
         assert "PASS  file_exists" in stack.cli("verify", "hello_file", "--date", "2014-03-05").stdout
         tasks = stack.api.get("/dags/hello_file_test/dagRuns/~/taskInstances")["task_instances"]
-        return {
-            task["hostname"]
-            for task in tasks
-            if task["task_id"] in ("create_file", "twin_checks.file_exists")
-        }
+        return {task["hostname"] for task in tasks if task["task_id"] in ("create_file", "twin_checks.file_exists")}
 
     with stack.scaled_workers(2):
         # Celery chooses the worker, and only a run that was split between the two proves anything.

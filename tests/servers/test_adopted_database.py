@@ -96,9 +96,7 @@ def test_only_a_known_airflow_3_is_accepted(database):
 
     with pytest.raises(Problem, match="not a database of Airflow 3"):
         convert.check_version(database)
-    database.execute(
-        "CREATE TABLE alembic_version AS SELECT %s::text version_num", [_REVISION_HEADS_MAP["3.0.0"]]
-    )
+    database.execute("CREATE TABLE alembic_version AS SELECT %s::text version_num", [_REVISION_HEADS_MAP["3.0.0"]])
     convert.check_version(database)
     database.execute("UPDATE alembic_version SET version_num = 'from_the_future'")
     with pytest.raises(Problem, match="newer Airflow"):

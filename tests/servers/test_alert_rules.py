@@ -36,6 +36,4 @@ def test_every_rule_is_seen_to_fire():
     rules = set(re.findall(r"alert: (\w+)", (EXTRAS / "etc/alerts.yml").read_text()))
     tests = yaml.safe_load((EXTRAS / "alerts_test.yml").read_text())["tests"]
     assert rules
-    assert rules == {
-        case["alertname"] for test in tests for case in test["alert_rule_test"] if "exp_alerts" in case
-    }
+    assert rules == {case["alertname"] for test in tests for case in test["alert_rule_test"] if "exp_alerts" in case}

@@ -25,9 +25,7 @@ def copy(cursor, tmp_path):
     def copy(columns, rows, table="t", **options):
         path = tmp_path / "sent.csv"
         with path.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows(
-                [["Extra", *(c.header for c in columns)], *(["x", *row] for row in rows)]
-            )
+            csv.writer(file).writerows([["Extra", *(c.header for c in columns)], *(["x", *row] for row in rows)])
         return copy_file(cursor, table, path, Layout(columns), START, START + timedelta(days=1), **options)
 
     return copy
@@ -95,9 +93,7 @@ def test_amount_that_the_table_would_round_is_refused(cursor, copy):
     ],
 )
 def test_late_refusal_names_the_line_and_leaves_earlier_data(cursor, copy, bad, message):
-    cursor.execute(
-        "CREATE TABLE t (text text, count int CHECK (count > 0)); INSERT INTO t VALUES ('earlier')"
-    )
+    cursor.execute("CREATE TABLE t (text text, count int CHECK (count > 0)); INSERT INTO t VALUES ('earlier')")
     rows = [["two\nlines", 1], *[["a row long enough for two blocks", 1]] * 40_000, ["last", bad]]
     with pytest.raises(RefusedFile, match=message), cursor.connection.transaction():
         cursor.execute("DELETE FROM t")

@@ -35,9 +35,7 @@ def submit(scenario, behaviour, **options):
 def run_now(scenario, behaviour, **options):
     tasks = [{"task_key": "work", "notebook_task": scenario.notebook_task("work", **behaviour)}]
     job = DatabricksCreateJobsOperator(task_id="create", name="{{ dag.dag_id }}.work", tasks=tasks)
-    DatabricksRunNowOperator(
-        task_id="work", job_id=job.output, notebook_params={"day": "{{ ds }}"}, **options
-    )
+    DatabricksRunNowOperator(task_id="work", job_id=job.output, notebook_params={"day": "{{ ds }}"}, **options)
 
 
 def notebook(scenario, behaviour, **options):
@@ -161,9 +159,7 @@ def test_the_probe_reads_a_connection_from_the_database(workspace, airflow_db):
         return subprocess.run([sys.executable, "-m", *arguments], capture_output=True, text=True)
 
     missing = python("stackkit.databricks.probe", "stored")
-    python(
-        "airflow", "connections", "add", "stored", "--conn-json", workspace.connection()
-    ).check_returncode()
+    python("airflow", "connections", "add", "stored", "--conn-json", workspace.connection()).check_returncode()
     found = python("stackkit.databricks.probe", "stored")
 
     assert (missing.returncode, found.returncode) == (1, 0)

@@ -219,11 +219,7 @@ def test_a_deferred_task_is_cancelled_when_failed_but_not_when_its_triggerer_cha
 
 @pytest.mark.long
 def test_the_execution_timeout_holds_while_the_run_is_queued(scenario, drive):
-    run = drive(
-        workflow(
-            scenario, hold=True, execution_timeout=timedelta(seconds=4), group={"max_concurrent_runs": 1}
-        )
-    )
+    run = drive(workflow(scenario, hold=True, execution_timeout=timedelta(seconds=4), group={"max_concurrent_runs": 1}))
     job_id = WorkspaceHook().save_job(
         {
             "name": f"{scenario.dag_id}.flow",

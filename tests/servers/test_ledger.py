@@ -42,9 +42,9 @@ def loaded_day(sftp_server, warehouse):
 
 
 def test_the_ledger_describes_the_load(warehouse):
-    assert query(
-        warehouse, "SELECT period, file, size, sha256, row_count, total, run_id FROM intake_accepted"
-    ) == [("2012-03-01", f"/sales/{NAME}", len(FILE), hashlib.sha256(FILE).hexdigest(), 2, 3, "a run")]
+    assert query(warehouse, "SELECT period, file, size, sha256, row_count, total, run_id FROM intake_accepted") == [
+        ("2012-03-01", f"/sales/{NAME}", len(FILE), hashlib.sha256(FILE).hexdigest(), 2, 3, "a run")
+    ]
 
 
 def test_a_load_replaces_its_own_day_only(sftp_server, warehouse):
@@ -132,9 +132,7 @@ def test_of_two_loads_at_once_the_newer_file_stays(sftp_server, warehouse, monke
         assert copying.wait(60)
         sftp_server.put(NAME, orders_file(7), age=OLD)
         newer = pool.submit(load_day, DAY)
-        wait_until(
-            lambda: query(warehouse, "SELECT 1 FROM pg_locks WHERE NOT granted"), "the second load to wait"
-        )
+        wait_until(lambda: query(warehouse, "SELECT 1 FROM pg_locks WHERE NOT granted"), "the second load to wait")
         go_on.set()
 
     assert (older.result(), newer.result()) == (2, 1)

@@ -17,9 +17,7 @@ pytestmark = pytest.mark.servers
 
 def log_of(server):
     command = ["docker", "logs", server.container_id]
-    return subprocess.run(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=True
-    ).stdout
+    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=True).stdout
 
 
 def test_airflow_reads_what_the_partner_sent(sftp_server):
@@ -91,6 +89,7 @@ def test_with_an_external_server_it_serves_nothing(tmp_path):
 
 
 def test_the_generator_supplies_the_server_until_the_partner_does(tmp_path):
+    (tmp_path / "external").touch()
     (tmp_path / "first_start").write_text(json.dumps({"day": str(datetime.now(UTC).date()), "samples": True}))
     with (
         running_server(tmp_path, "--volume=/srv/sftp") as server,

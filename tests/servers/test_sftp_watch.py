@@ -86,9 +86,7 @@ def test_a_resumed_upload_is_news_once_it_rests(sftp_server, loaded, monkeypatch
     assert len(changes()) == 1
 
 
-def test_the_same_content_again_is_no_news_and_is_read_once(
-    sftp_server, send, loaded, warehouse, monkeypatch
-):
+def test_the_same_content_again_is_no_news_and_is_read_once(sftp_server, send, loaded, warehouse, monkeypatch):
     send(FILE)
     assert changes() == []
     sftp_server.remove(NAME)

@@ -23,9 +23,7 @@ def test_files_round_trip(workspace):
 
     assert files.download(f"{folder}/a").contents.read() == content
     assert int(files.get_metadata(f"{folder}/a").content_length) == len(content)
-    listed = [
-        (entry.name, entry.is_directory) for entry in files.list_directory_contents(folder, page_size=2)
-    ]
+    listed = [(entry.name, entry.is_directory) for entry in files.list_directory_contents(folder, page_size=2)]
     assert listed == [("a", False), ("a.gz", False), ("inner", True)]
     with pytest.raises(errors.AlreadyExists):
         files.upload(f"{folder}/a", io.BytesIO(b""), overwrite=False)
@@ -62,9 +60,7 @@ def test_notebooks_round_trip(workspace):
         api.get_status("/Shared/trip")
 
 
-@pytest.mark.parametrize(
-    "path", ["/../outside", "/Shared/../../outside", "relative", "/a\0b", "/" + "x" * 300]
-)
+@pytest.mark.parametrize("path", ["/../outside", "/Shared/../../outside", "relative", "/a\0b", "/" + "x" * 300])
 def test_a_bad_workspace_path_is_refused(workspace, path):
     with pytest.raises(WorkspaceError, match="400 INVALID_PARAMETER_VALUE"):
         workspace.post("/api/2.0/workspace/mkdirs", path=path)

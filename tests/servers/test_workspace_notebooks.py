@@ -45,19 +45,14 @@ def test_spark_and_python_read_and_write_a_volume(workspace):
     amounts = [Decimal("0.10"), Decimal("0.20"), Decimal("5.00")]
     pq.write_table(pa.table({"customer": ["a", "a", "b"], "amount": amounts}), sales)
     sdk.files.upload(f"{folder}/sales.parquet", io.BytesIO(sales.getvalue()), overwrite=True)
-    notebook = jobs.NotebookTask(
-        workspace.notebook("/Shared/totals", TOTALS), base_parameters={"folder": folder}
-    )
+    notebook = jobs.NotebookTask(workspace.notebook("/Shared/totals", TOTALS), base_parameters={"folder": folder})
 
     run_id = sdk.jobs.submit(tasks=[jobs.SubmitTask("totals", notebook_task=notebook)]).run_id
     workspace.finish(run_id)
 
     output = sdk.jobs.get_run_output(run_id)
     assert (output.error_trace, output.notebook_output.result) == (None, "done")
-    parts = [
-        sdk.files.download(f.path).contents.read()
-        for f in sdk.files.list_directory_contents(f"{folder}/totals")
-    ]
+    parts = [sdk.files.download(f.path).contents.read() for f in sdk.files.list_directory_contents(f"{folder}/totals")]
     rows = [row for part in parts for row in pq.read_table(io.BytesIO(part)).to_pylist()]
     assert {row["customer"]: row["total"] for row in rows} == {"aa": Decimal("0.30"), "bb": Decimal("5.00")}
     assert workspace.download(f"{folder}/count.txt") == b"2"

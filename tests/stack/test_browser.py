@@ -110,9 +110,7 @@ def test_a_waiting_and_a_failed_cell_give_their_root_cause(stack, visit, login):
         stack.trigger("page_top", waiting)
 
     cell(frame, "reader", failed, "failed").click()
-    expect(frame.locator("#runs")).to_contain_text(
-        "reader failed waiting for source, which failed in its task work."
-    )
+    expect(frame.locator("#runs")).to_contain_text("reader failed waiting for source, which failed in its task work.")
     expect(frame.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
     screenshot(page, "failed-light")
     page.emulate_media(color_scheme="dark")  # Airflow follows the system, and the page follows Airflow.
@@ -132,9 +130,7 @@ def test_one_button_runs_a_day_again_with_everything_downstream_once(stack, visi
     frame.get_by_role("button", name="Re-run…").click()
     dialog = frame.get_by_role("dialog")
     dialog.locator("[name=last]").fill(missing)
-    expect(dialog.get_by_role("rowheader")).to_have_text(
-        ["page_top", "page_top", "page_middle", "page_plain"]
-    )
+    expect(dialog.get_by_role("rowheader")).to_have_text(["page_top", "page_top", "page_middle", "page_plain"])
     screenshot(page, "rerun")
     dialog.get_by_role("button", name="Start 4 runs").click()
     expect(frame.get_by_role("status")).to_have_text("Started 4 runs.")
@@ -142,9 +138,7 @@ def test_one_button_runs_a_day_again_with_everything_downstream_once(stack, visi
     settle(stack, CHAIN, day, missing)
     assert times_run(stack, CHAIN, day) == dict.fromkeys(CHAIN, TWICE) | {"page_opted_out": ONCE}
     assert times_run(stack, CHAIN, missing) == {"page_top": ONCE}
-    noted = stack.sql(
-        f"SELECT owner FROM log WHERE event = 'run again' AND extra LIKE '%{missing}%'", "airflow"
-    )
+    noted = stack.sql(f"SELECT owner FROM log WHERE event = 'run again' AND extra LIKE '%{missing}%'", "airflow")
     assert noted == [{"owner": login["username"]}] * 4
     expect(cell(frame, "page_opted_out", day, "stale")).to_be_visible()
 

@@ -38,9 +38,7 @@ def clear(stack, run_id, *task_ids):
 def test_failing_a_task_cancels_its_notebook_and_clearing_it_repairs_the_run(stack, scenario):
     run_id = start_held(stack, scenario)
     links = f"{task_path(run_id, 'flow.first')}/links"
-    link = wait_until(
-        lambda: stack.api.get(links)["extra_links"]["See Databricks Job Run"], "the task's link"
-    )
+    link = wait_until(lambda: stack.api.get(links)["extra_links"]["See Databricks Job Run"], "the task's link")
     (held,) = scenario.executions()
     assert link == scenario.workspace.run(held["run_id"])["run_page_url"]
 

@@ -1,5 +1,7 @@
 """When a day runs again, the days that read it run again: once, and nothing else does."""
 
+import pytest
+
 from support.following import settle, tell, times_run
 from support.waiting import wait_until
 
@@ -105,6 +107,21 @@ def test_dags_that_wait_for_each_other_do_not_loop(stack):
     assert times_run(stack, dags, day) == {"ping": TWICE, "pong": ONCE}
 
 
+@pytest.mark.long
+def test_earlier_days_still_follow_after_the_time_of_day_has_changed(stack):
+    day, dags, file = "2002-08-01", ("early", "late"), stack.dags / "moved.py"
+    file.write_text(
+        "import stackkit\nfrom airflow.sdk import DAG, task\n"
+        "with DAG('early', **stackkit.daily('00:00', first_day='2999-01-01')):\n    task(lambda: 1, task_id='work')()\n"
+        "with DAG('late', **stackkit.daily('00:00', first_day='2999-01-01')):\n    stackkit.wait_for('early')\n"
+    )
+    run_ids = run_all(stack, dags, day)
+    file.write_text(file.read_text().replace("00:00", "06:00"))
+    wait_until(lambda: "T06" in stack.periods("late", day)[0]["start"], "the new schedule")
+    stack.clear("early", run_ids["early"])
+    wait_until(lambda: times_run(stack, dags, day) == dict.fromkeys(dags, TWICE), "the follow", timeout=180)
+
+
 def test_days_that_the_scheduler_stepped_over_get_a_run(stack):
     source = """
 from datetime import date, timedelta
@@ -120,9 +137,7 @@ with DAG("stepped_over", **stackkit.daily(first_day="FIRST")) as dag:
     yesterday = f"{days['last']}T00:00:00Z"
     stack.api.post("/backfills", {"dag_id": "stepped_over", "from_date": yesterday, "to_date": yesterday})
     stack.api.put(f"/parseDagFile/{stack.api.get('/dags/stepped_over')['file_token']}")
-    wait_until(
-        lambda: stack.api.get("/dags/stepped_over")["next_dagrun_logical_date"] > yesterday, "the step"
-    )
+    wait_until(lambda: stack.api.get("/dags/stepped_over")["next_dagrun_logical_date"] > yesterday, "the step")
     stack.pause("stepped_over", False)
     wait_until(
         lambda: {each["state"] for each in stack.periods("stepped_over", *days.values())} == {"success"},

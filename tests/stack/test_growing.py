@@ -45,9 +45,7 @@ def set_variable(stack, key):
 
 
 def test_a_backfill_outlives_one_of_two_schedulers(stack):
-    runs_2006 = (
-        "FROM dag_run WHERE dag_id = 'top' AND logical_date::date BETWEEN '2006-01-01' AND '2006-02-28'"
-    )
+    runs_2006 = "FROM dag_run WHERE dag_id = 'top' AND logical_date::date BETWEEN '2006-01-01' AND '2006-02-28'"
 
     def done():
         return int(stack.sql(f"SELECT count(*) {runs_2006} AND state = 'success'", "airflow")[0]["count"])
@@ -186,9 +184,7 @@ class TestProfiles:
             ("POST", "/stackkit/links/look", 401),
         ]:
             body = [] if method == "POST" else None
-            assert (
-                httpx.request(method, grown.api.url + path, json=body, trust_env=False).status_code == direct
-            )
+            assert httpx.request(method, grown.api.url + path, json=body, trust_env=False).status_code == direct
             assert browser.request(method, path, json=body).status_code == 404
 
     def test_every_metric_that_an_alert_uses_arrives(self, grown):

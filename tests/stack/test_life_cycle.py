@@ -58,6 +58,4 @@ def test_a_start_that_would_do_harm_stops_and_then_everything_is_still_there(own
     assert "The word is lasting" in own.log("smoke", run_id, "echo")
     backups = list((own.root / "backups").glob("before-upgrade-*.tar"))
     assert backups
-    assert {(each.stat().st_mode & 0o777, each.stat().st_uid) for each in backups} == {
-        (0o600, own.root.stat().st_uid)
-    }
+    assert {(each.stat().st_mode & 0o777, each.stat().st_uid) for each in backups} == {(0o600, own.root.stat().st_uid)}

@@ -18,9 +18,7 @@ CASES = {
 def test_a_waiting_link_holds_no_slot_and_ends_as_its_parts_did(stack):
     waiters = {day: stack.trigger("parts_waiter", day) for day in CASES}
     for run_id in waiters.values():
-        wait_until(
-            lambda: set(stack.task_states("parts_waiter", run_id).values()) == {"deferred"}, "deferral"
-        )  # noqa: B023
+        wait_until(lambda: set(stack.task_states("parts_waiter", run_id).values()) == {"deferred"}, "deferral")
     for day, (conf, _) in CASES.items():
         stack.trigger("parts", day, conf)
     for day, (_, expected) in CASES.items():

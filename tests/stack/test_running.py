@@ -36,17 +36,13 @@ def test_airflows_own_commands_work(stack):
     listed = stack.compose("run", "--rm", "-T", "airflow-cli", "airflow", "dags", "list").stdout
     assert "smoke" in listed
     days = ("--from-date", "2004-01-01", "--to-date", "2004-01-02")
-    stack.compose(
-        "exec", "-T", "airflow-scheduler", "airflow", "backfill", "create", "--dag-id", "plain_days", *days
-    )
+    stack.compose("exec", "-T", "airflow-scheduler", "airflow", "backfill", "create", "--dag-id", "plain_days", *days)
     stack.wait_for_day("plain_days", "2004-01-02")
 
 
 def test_a_dag_file_of_any_name_loads_and_an_edited_helper_is_picked_up(stack):
     helper = stack.dags / "my_helper.py"
-    helper.write_text(
-        "from airflow.sdk import DAG\n\ndef build():\n    return DAG('any_name', description='one')\n"
-    )
+    helper.write_text("from airflow.sdk import DAG\n\ndef build():\n    return DAG('any_name', description='one')\n")
     (stack.dags / "etl.py").write_text("from my_helper import build\n\npipeline = build()\n")
     stack.wait_for_dag("any_name")
     helper.write_text(helper.read_text().replace("'one'", "'another'"))

@@ -58,9 +58,7 @@ def test_containers_are_confined(stack):
         assert containers[service]["HostConfig"]["RestartPolicy"]["Name"] == "unless-stopped"
         assert containers[service]["HostConfig"]["LogConfig"]["Config"]["max-size"]
         assert containers[service]["State"]["Health"]
-        writable = [
-            each["Source"] for each in containers[service]["Mounts"] if each["Type"] == "bind" and each["RW"]
-        ]
+        writable = [each["Source"] for each in containers[service]["Mounts"] if each["Type"] == "bind" and each["RW"]]
         assert writable == ([str(stack.root / "backups")] if service == "backup" else [])
         if service.startswith("airflow-"):
             assert containers[service]["Config"]["User"] == "50000:0"

@@ -8,7 +8,9 @@ from support.lean import lean_deployment
 
 pytestmark = [pytest.mark.stack, pytest.mark.long]
 
-PROVISION = "from stackops.init.databases import provision; from stackops.secrets.vault import Vault; provision(Vault.load())"
+PROVISION = (
+    "from stackops.init.databases import provision; from stackops.secrets.vault import Vault; provision(Vault.load())"
+)
 DAG = """
 from airflow.sdk import DAG, task
 
@@ -18,7 +20,8 @@ with DAG("veteran") as dag:
 RUN_ON_THE_OLD_VERSION = """
 set -e
 uv venv --quiet /tmp/old
-uv pip install --quiet --python /tmp/old 'apache-airflow~=3.2.0' apache-airflow-providers-fab psycopg2-binary asyncpg 'sqlalchemy<2.1'
+uv pip install --quiet --python /tmp/old 'apache-airflow~=3.2.0' apache-airflow-providers-fab \\
+    psycopg2-binary asyncpg 'sqlalchemy<2.1'
 unset PYTHONPATH AIRFLOW__CORE__EXECUTOR AIRFLOW__WORKERS__SECRETS_BACKEND
 export PATH=/tmp/old/bin:$PATH AIRFLOW__CORE__PLUGINS_FOLDER=/tmp/none AIRFLOW__CORE__DAGS_FOLDER=/opt/airflow/dags/old
 airflow version

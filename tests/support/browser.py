@@ -35,9 +35,7 @@ def new_page(browser, url, login=None):
     )
     context.set_default_timeout(PATIENCE)
     if login:
-        reply = context.request.post(
-            "/auth/token", data={key: login[key] for key in ("username", "password")}
-        )
+        reply = context.request.post("/auth/token", data={key: login[key] for key in ("username", "password")})
         assert reply.ok, reply.text()
         context.add_cookies([{"name": "_token", "value": reply.json()["access_token"], "url": url}])
     return context.new_page()
@@ -47,9 +45,7 @@ def new_user(stack, role=None, rights=()):
     """With one of Airflow's roles, or with a new one that has those pairs of an action and a resource."""
     name = f"user-{secrets.token_hex(4)}"
     if not role:
-        actions = [
-            {"action": {"name": action}, "resource": {"name": resource}} for action, resource in rights
-        ]
+        actions = [{"action": {"name": action}, "resource": {"name": resource}} for action, resource in rights]
         stack.api.post("/roles", {"name": (role := name), "actions": actions}, prefix="/auth/fab/v1")
     login = {"username": name, "password": secrets.token_hex(12)}
     person = {"email": f"{name}@example.com", "first_name": name, "last_name": "Test"}

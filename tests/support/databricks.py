@@ -72,9 +72,7 @@ class Scenario:
         return [run for run in self.workspace.runs() if run["run_name"].startswith(f"{self.dag_id}.")]
 
     def wait_for(self, history):
-        wait_until(
-            lambda: self.history() == history, lambda: f"{history}, not {self.history()}", interval=0.1
-        )
+        wait_until(lambda: self.history() == history, lambda: f"{history}, not {self.history()}", interval=0.1)
 
 
 class DrivenRun:

@@ -36,6 +36,8 @@ class Deployment:
             "AIRFLOW_PORT": str(free_port()),
             "IMAGE_PREFIX": IMAGE_PREFIX,
         }
+        if source:  # Also where the defaults are those of `stack init --no-samples`.
+            identity |= {"SFTP_STANDIN": "1", "DATABRICKS_STANDIN": "1", "SAMPLE_DATA": "true"}
         self.write_settings(identity | self.settings() | own_settings)
 
     # ---- Settings and containers ----
@@ -78,12 +80,10 @@ class Deployment:
         docker.run("start", *(each.id for each in self.control.containers() if each.service == service))
 
     def wait_until_healthy(self):
-        wait_until(
-            lambda: all(fine for *_, fine in self.control.states()), self.control.states, 300, interval=1
-        )
+        wait_until(lambda: all(fine for *_, fine in self.control.states()), self.control.states, 300, interval=1)
 
     def destroy(self):
-        self.compose("--profile=debug", "down", "--volumes", "--remove-orphans", "--timeout=0")
+        self.compose("--profile=debug", "--profile=standins", "down", "--volumes", "--remove-orphans", "--timeout=0")
 
     def compose(self, *args, **options):
         return self.control.compose(*args, capture_output=True, text=True, **options)
@@ -92,9 +92,7 @@ class Deployment:
         command = [sys.executable, self.root / "scripts/stack", *map(str, args)]
         options.setdefault("input", "")
         done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
-        assert not check or done.returncode == 0, (
-            f"stack {' '.join(map(str, args))}:\n{done.stdout}{done.stderr}"
-        )
+        assert not check or done.returncode == 0, f"stack {' '.join(map(str, args))}:\n{done.stdout}{done.stderr}"
         return done
 
     def exec(self, service, *command, **options):
@@ -159,9 +157,7 @@ class Deployment:
         self.pause(dag_id, False)
         instant = day.isoformat() if isinstance(day, date) else day
         instant = f"{instant}T00:00:00Z" if instant and len(instant) == 10 else instant
-        return self.api.post(f"/dags/{dag_id}/dagRuns", {"logical_date": instant, "conf": conf or {}})[
-            "dag_run_id"
-        ]
+        return self.api.post(f"/dags/{dag_id}/dagRuns", {"logical_date": instant, "conf": conf or {}})["dag_run_id"]
 
     def run(self, dag_id, run_id):
         return self.api.get(runs.run_path(dag_id, run_id))
@@ -187,9 +183,7 @@ class Deployment:
             skipped_counts = state == "success" and period["state"] == "skipped"
             return (period["state"] == state or skipped_counts) and not period["stale"] and period
 
-        return wait_until(reached, lambda: f"{dag_id} to be {state}: {self.periods(dag_id, day)}", timeout)[
-            "run_id"
-        ]
+        return wait_until(reached, lambda: f"{dag_id} to be {state}: {self.periods(dag_id, day)}", timeout)["run_id"]
 
     def task_states(self, dag_id, run_id):
         """By task id. An instance of a mapped task is `task[0]`."""

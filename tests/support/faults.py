@@ -35,7 +35,7 @@ def empty_redis(stack):
 def redis_comes_and_goes(stack):
     for _ in range(3):
         container = stack.control.container("redis").id
-        wait_until(lambda: "Ready to accept" in docker.run("logs", "--tail=3", container).stdout, "Redis")  # noqa: B023
+        wait_until(lambda: "Ready to accept" in docker.run("logs", "--tail=3", container).stdout, "Redis")
         take_away(stack, "redis", 30)
 
 

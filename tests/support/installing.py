@@ -8,9 +8,7 @@ from support.isolation import without_settings
 
 
 def run(*command, cwd, check=True):
-    environment = without_settings(
-        {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    )
+    environment = without_settings({name: value for name, value in os.environ.items() if name != "PYTHONPATH"})
     done = subprocess.run(list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True)
     assert not check or done.returncode == 0, f"{command}:\n{done.stdout}{done.stderr}"
     return done

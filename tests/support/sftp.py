@@ -43,9 +43,7 @@ class SftpServer:
     def connection(self, user="partner", **extras):
         """The JSON of an Airflow connection to this server; keywords override its extras."""
         extra = {"private_key": self.keys[user], "host_key": self.host_key} | extras
-        return json.dumps(
-            {"conn_type": "sftp", "host": self.host, "port": self.port, "login": user, "extra": extra}
-        )
+        return json.dumps({"conn_type": "sftp", "host": self.host, "port": self.port, "login": user, "extra": extra})
 
     @contextmanager
     def transport(self):

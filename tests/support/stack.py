@@ -12,6 +12,7 @@ from support.isolation import ROOT
 SETTINGS = {
     "SALES_CLOSED_DAYS": "Sat",
     "INTAKE_SETTLE_TIME": "1",
+    "INTAKE_RETRY_DELAY": "10",
     "INTAKE_POLL_INTERVAL": "3",
     "INTAKE_WATCH_INTERVAL": "3",
     "DATABRICKS_CLUSTER_START_SECONDS": "1",

@@ -60,9 +60,7 @@ class Workspace:
         except urllib.error.HTTPError as error:
             with error:
                 problem = json.load(error)
-            raise WorkspaceError(
-                error.code, problem["error_code"], problem["message"], error.headers
-            ) from None
+            raise WorkspaceError(error.code, problem["error_code"], problem["message"], error.headers) from None
 
     def get(self, path, /, **query):
         return self.call("GET", path, **query)

@@ -137,9 +137,7 @@ def test_both_channels_get_the_alert_once(mail_server, webhook, settings, caplog
     [(recipients, mail)] = mails
     assert recipients == ["a@example.com", "b@example.com"]
     assert (mail["Subject"], mail.get_content().strip()) == ("Größe failed", "1 < 2 in Köln")
-    assert posts == [
-        {"subject": "Größe failed", "body": "1 < 2 in Köln", "text": "Größe failed\n1 &lt; 2 in Köln"}
-    ]
+    assert posts == [{"subject": "Größe failed", "body": "1 < 2 in Köln", "text": "Größe failed\n1 &lt; 2 in Köln"}]
     assert "not delivered" not in caplog.text
 
 

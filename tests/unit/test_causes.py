@@ -41,9 +41,7 @@ def build_dags():
         "alone": lambda: EmptyOperator(task_id="work"),
     }
     for name, add_tasks in tasks.items():
-        with DAG(
-            name, **(stackkit.hourly if name == "events" else stackkit.daily)(first_day="2010-01-01")
-        ) as dag:
+        with DAG(name, **(stackkit.hourly if name == "events" else stackkit.daily)(first_day="2010-01-01")) as dag:
             add_tasks()
         yield name, DagSerialization.from_dict(DagSerialization.to_dict(dag))
 

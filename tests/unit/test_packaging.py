@@ -127,8 +127,6 @@ def test_init_leaves_what_exists_alone(command, tmp_path, target):
 def test_a_new_pipeline_passes_its_test_and_the_checks(init, command):
     root = init("--no-samples")
     run(command, "new", "orders", cwd=root / "docs")
-    assert (
-        "1 passed" in run(sys.executable, "-m", "pytest", "--noconftest", "tests/pipelines", cwd=root).stdout
-    )
+    assert "1 passed" in run(sys.executable, "-m", "pytest", "--noconftest", "tests/pipelines", cwd=root).stdout
     run(sys.executable, "-m", "ruff", "check", "dags/orders", "tests/pipelines", cwd=root)
     run(sys.executable, "-m", "ruff", "format", "--check", "dags/orders", "tests/pipelines", cwd=root)

@@ -131,9 +131,7 @@ def test_manual_runs_on_other_schedules(cron, dated, undated):
         ("@once", Cadence("0 0 * * *")),
         ([Asset("orders")], Cadence("0 0 * * *")),
         (
-            AssetOrTimeSchedule(
-                timetable=CronTriggerTimetable("0 6 * * *", timezone="UTC"), assets=[Asset("a")]
-            ),
+            AssetOrTimeSchedule(timetable=CronTriggerTimetable("0 6 * * *", timezone="UTC"), assets=[Asset("a")]),
             Cadence("0 6 * * *", runs_after_end=False),
         ),
     ],

@@ -82,9 +82,7 @@ def test_downtime_is_made_up_for_but_a_deleted_file_stays_deleted(tmp_path):
     assert names(tmp_path) == days(7, 8, 10, 11)
 
 
-@pytest.mark.parametrize(
-    "name", ["sales/sales_2010-12-01.csv", "sales/" + days(8)[0], "web_events/.upload.part"]
-)
+@pytest.mark.parametrize("name", ["sales/sales_2010-12-01.csv", "sales/" + days(8)[0], "web_events/.upload.part"])
 def test_a_file_it_did_not_write_stops_it_for_good(tmp_path, name):
     running = generator(tmp_path)
     running.supply(FIRST, True, NOW)

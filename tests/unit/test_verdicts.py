@@ -171,6 +171,4 @@ def test_the_fingerprint_of_a_task_ignores_the_rest_of_the_run(shape):
 
     first = run("running", a="success", b="running")
     assert fingerprint(run("failed", a="success", b="failed")) == fingerprint(first)
-    assert fingerprint(replace(first, tasks={"a": {"states": ["success"], "ended": 2.0}})) != fingerprint(
-        first
-    )
+    assert fingerprint(replace(first, tasks={"a": {"states": ["success"], "ended": 2.0}})) != fingerprint(first)

@@ -24,9 +24,7 @@ RED = GREEN | {"twin_verdict": "failed"}
     ],
 )
 def test_only_a_green_run_with_a_verdict_passes(monkeypatch, run_state, states, expected):
-    tasks = [
-        {"task_id": name, "state": state, "map_index": -1, "duration": 1} for name, state in states.items()
-    ]
+    tasks = [{"task_id": name, "state": state, "map_index": -1, "duration": 1} for name, state in states.items()]
     monkeypatch.setattr(results, "task_instances", lambda *_: tasks)
     monkeypatch.setattr(results, "last_error_lines", lambda *_: ["ValueError: no"])
 

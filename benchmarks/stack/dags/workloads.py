@@ -8,8 +8,7 @@ from airflow.sdk import DAG, chain
 
 def tasks(count: int, seconds: float = 0) -> list[PythonOperator]:
     return [
-        PythonOperator(task_id=f"t{number}", python_callable=time.sleep, op_args=[seconds])
-        for number in range(count)
+        PythonOperator(task_id=f"t{number}", python_callable=time.sleep, op_args=[seconds]) for number in range(count)
     ]
 
 

@@ -49,9 +49,7 @@ with DAG(
     with DatabricksWorkflowTaskGroup(
         "measure", job_clusters=[job_cluster("small", workers=2)], notebook_params=run
     ) as measure:
-        invoices = DatabricksNotebookOperator(
-            task_id="invoices", notebook_path="invoices", job_cluster_key="small"
-        )
+        invoices = DatabricksNotebookOperator(task_id="invoices", notebook_path="invoices", job_cluster_key="small")
         habits = DatabricksNotebookOperator(task_id="habits", notebook_path="habits", job_cluster_key="small")
         invoices >> habits
 

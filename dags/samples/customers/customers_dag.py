@@ -25,4 +25,7 @@ with DAG(
         with PostgresHook("warehouse").get_conn() as connection:
             print(f"Updated {update_day(connection, day)} customers from the sales of {day}.")
 
-    stackkit.wait_for("sales") >> update()
+    # When a file is refused, `sales` keeps the one before it, which `customers` may not have seen yet.
+    # The run fails all the same.
+    catch_up = update.override(task_id="catch_up", trigger_rule="one_failed")
+    stackkit.wait_for("sales") >> [update(), catch_up()]

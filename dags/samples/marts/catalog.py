@@ -54,9 +54,7 @@ def load_catalog(path: Path) -> list[Table]:
         return [tables[name] for name in order.static_order()]
     except CycleError as error:
         cycle = " reads ".join(reversed(error.args[1]))
-        raise CatalogError(
-            f"{path}: these tables form a cycle, so none can be built first: {cycle}."
-        ) from None
+        raise CatalogError(f"{path}: these tables form a cycle, so none can be built first: {cycle}.") from None
 
 
 def _entries_by_name(entries: list[Any], path: Path) -> dict[str, dict[str, Any]]:
@@ -68,9 +66,7 @@ def _entries_by_name(entries: list[Any], path: Path) -> dict[str, dict[str, Any]
         where = f"{path}: table {name!r}" if name else f"{path}: table number {position}"
         _check_keys(entry, TABLE_KEYS, where)
         if not name or not NAME.fullmatch(name):
-            raise CatalogError(
-                f"{where} needs a `name` of at most 55 of a-z, 0-9 and _, starting with a letter."
-            )
+            raise CatalogError(f"{where} needs a `name` of at most 55 of a-z, 0-9 and _, starting with a letter.")
         if name in found:
             raise CatalogError(f"{where} is listed twice.")
         for key in ("depends_on", "checks"):

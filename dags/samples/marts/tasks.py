@@ -22,15 +22,11 @@ class CheckDayOperator(SQLCheckOperator):
 
 def add_tasks(tables: list[Table]) -> None:
     """Add to the current DAG. `tables` is in the order of `load_catalog`."""
-    links = {
-        dag: stackkit.wait_for(dag) for dag in sorted({dag for table in tables for dag in table.after_dags})
-    }
+    links = {dag: stackkit.wait_for(dag) for dag in sorted({dag for table in tables for dag in table.after_dags})}
     checks: dict[str, BaseOperator] = {}
     for table in tables:
         first, checks[table.name] = _add_group(table)
-        first.set_upstream(
-            [links[dag] for dag in table.after_dags] + [checks[name] for name in table.after_tables]
-        )
+        first.set_upstream([links[dag] for dag in table.after_dags] + [checks[name] for name in table.after_tables])
 
 
 def _add_group(table: Table) -> tuple[BaseOperator, BaseOperator]:
@@ -40,8 +36,7 @@ def _add_group(table: Table) -> tuple[BaseOperator, BaseOperator]:
             "task_id": step,
             "conn_id": "warehouse",
             "sql": sql if len(sql) > 1 else sql[0],
-            "parameters": {"table": full_name(table)}
-            | ({} if step == "exists" else {"day": "{{ business_day() }}"}),
+            "parameters": {"table": full_name(table)} | ({} if step == "exists" else {"day": "{{ business_day() }}"}),
         }
 
     with TaskGroup(table.name):

@@ -13,9 +13,7 @@ __all__ = ["DEFAULT_DEADLINE", "dag_arguments", "send"]
 DEFAULT_DEADLINE = timedelta(hours=6)
 
 
-def dag_arguments(
-    deadline: timedelta | None = DEFAULT_DEADLINE, *, cron: str = "0 0 * * *"
-) -> dict[str, Any]:
+def dag_arguments(deadline: timedelta | None = DEFAULT_DEADLINE, *, cron: str = "0 0 * * *") -> dict[str, Any]:
     """Return the DAG keyword arguments that switch alerts on.
 
     `deadline` is how long a run may take from being queued; None means as long as it likes.

@@ -57,9 +57,7 @@ def deadline_alert(allowed: timedelta, cron: str) -> DeadlineAlert:
         name="Run finished",
         reference=QueuedUnlessBackfill(),
         interval=allowed,
-        callback=AsyncCallback(
-            alert_if_late, kwargs={"allowed_seconds": allowed.total_seconds(), "cron": cron}
-        ),
+        callback=AsyncCallback(alert_if_late, kwargs={"allowed_seconds": allowed.total_seconds(), "cron": cron}),
     )
 
 

@@ -184,6 +184,4 @@ class RunFollower(private.SharesItsHook, BaseOperator):
             retry_error_callback=lambda _: None,
         )
         if until_ended(self.hook.get_run, run_id) is None:
-            raise AirflowException(
-                f"Databricks run {run_id} does not stop. End it there, then clear this task."
-            )
+            raise AirflowException(f"Databricks run {run_id} does not stop. End it there, then clear this task.")

@@ -23,9 +23,7 @@ class DatabricksWorkflowTaskGroup(provider.DatabricksWorkflowTaskGroup):
         max_concurrent_runs: int = 10,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            databricks_conn_id, group_id=group_id, max_concurrent_runs=max_concurrent_runs, **kwargs
-        )
+        super().__init__(databricks_conn_id, group_id=group_id, max_concurrent_runs=max_concurrent_runs, **kwargs)
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None

@@ -30,9 +30,7 @@ class _DagHook(WorkspaceHook):
 
 
 def _refuse_own_token(operator: Any) -> None:
-    if operator.idempotency_token or (
-        isinstance(operator.json, dict) and "idempotency_token" in operator.json
-    ):
+    if operator.idempotency_token or (isinstance(operator.json, dict) and "idempotency_token" in operator.json):
         raise ValueError(
             f"Task {operator.task_id} sets idempotency_token, so a retry would get the failed run back. "
             "Leave it out: the operator makes a token for each run that it means to start."
@@ -72,9 +70,7 @@ class DatabricksRunNowOperator(RunFollower, provider.DatabricksRunNowOperator):
         if not self.repair_run or progress.repaired or not has_failed(run):
             return False
         state = RunState(**run["state"])
-        if self.databricks_repair_reason_new_settings and not provider.is_repair_reason_match_exist(
-            self, state
-        ):
+        if self.databricks_repair_reason_new_settings and not provider.is_repair_reason_match_exist(self, state):
             return False
         self.hook.require_consent(self.dag)
         provider.update_job_for_repair(self, self.hook, run["job_id"], state)

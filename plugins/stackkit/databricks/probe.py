@@ -21,9 +21,7 @@ def problem_with(conn_id: str) -> str | None:
             return f"Connection {conn_id} has no host: set it to the workspace's address."
         return _problem_with_workspace(hook)
     except AirflowNotFoundException:
-        return (
-            f"There is no connection {conn_id}: run `scripts/stack up`, or add it under Admin > Connections."
-        )
+        return f"There is no connection {conn_id}: run `scripts/stack up`, or add it under Admin > Connections."
     except DatabricksApiError as error:
         if error.http_status_code in (401, 403):
             return f"{hook.address} refuses the credentials of {conn_id}: give the connection a valid token."
@@ -36,11 +34,7 @@ def problem_with(conn_id: str) -> str | None:
     except requests.exceptions.SSLError:
         return f"TLS to {hook.address} failed: check the schema and port of {conn_id}, and any proxy."
     except requests.RequestException:
-        fix = (
-            "start it with `scripts/stack up`"
-            if hook.is_standin
-            else f"check the host of {conn_id} and the network"
-        )
+        fix = "start it with `scripts/stack up`" if hook.is_standin else f"check the host of {conn_id} and the network"
         return f"{hook.address} cannot be reached: {fix}."
     except (AirflowException, ValueError):  # Their text may quote a secret.
         return f"Connection {conn_id} cannot sign in: put a token in its password, or correct its login."
@@ -51,9 +45,7 @@ def _problem_with_workspace(hook: WorkspaceHook) -> str | None:
     if hook.databricks_conn.schema == "http" and not hook.is_standin:
         return f"{conn_id} would send its token to {hook.host} unencrypted: empty its schema and port."
     needed = ["volume"] if hook.serverless else ["volume", "node_type", "runtime"]
-    runtimes = {
-        version["key"] for version in hook.call("GET", "2.1/clusters/spark-versions").get("versions", [])
-    }
+    runtimes = {version["key"] for version in hook.call("GET", "2.1/clusters/spark-versions").get("versions", [])}
     if missing := [name for name in needed if not hook.extras.get(name)]:
         return f"Connection {conn_id} has no {' or '.join(missing)}: add that to its extras."
     if not hook.serverless and hook.setting("runtime") not in runtimes:

@@ -26,9 +26,7 @@ def never_ran(attempt: Run) -> bool:
 
 def latest_attempts(run: Run) -> dict[str, Run]:
     """By task key. Every repair and every retry by Databricks adds an attempt, in no given order."""
-    attempts = sorted(
-        run.get("tasks", []), key=lambda t: (t.get("attempt_number", 0), t.get("start_time", 0))
-    )
+    attempts = sorted(run.get("tasks", []), key=lambda t: (t.get("attempt_number", 0), t.get("start_time", 0)))
     return {attempt["task_key"]: attempt for attempt in attempts}
 
 

@@ -61,9 +61,7 @@ class TaskFollower(RunFollower):
         elif earlier.round == round_of(context):  # A retry carries on with what still runs or succeeded.
             spent = has_failed(attempt) or attempt["run_id"] == earlier.watch.spent
         else:  # A Clear runs it again, unless the repair of an upstream task has seen to that.
-            spent = (
-                attempt["run_id"] == earlier.seen or never_ran(attempt) or result_of(attempt) == "CANCELED"
-            )
+            spent = attempt["run_id"] == earlier.seen or never_ran(attempt) or result_of(attempt) == "CANCELED"
         if spent and attempt is not run:
             watch.spent = attempt["run_id"]
             if not has_ended(attempt):

@@ -30,9 +30,7 @@ class Volume:
     def upload(self, file: Path, path: str) -> None:
         def put() -> None:
             with file.open("rb") as content:
-                self.hook.send(
-                    "PUT", f"2.0/fs/files{quote(path)}", data=content, params={"overwrite": "true"}
-                )
+                self.hook.send("PUT", f"2.0/fs/files{quote(path)}", data=content, params={"overwrite": "true"})
 
         self._patiently(put)
 
@@ -66,9 +64,7 @@ class Volume:
             if limit == 0:
                 return
             if run.get("is_directory"):
-                written = [
-                    e["last_modified"] for e in self._entries(run["path"]) if not e.get("is_directory")
-                ]
+                written = [e["last_modified"] for e in self._entries(run["path"]) if not e.get("is_directory")]
                 if written and max(written) < cutoff:
                     self.remove(run["path"])
                     limit -= 1
@@ -84,9 +80,7 @@ class Volume:
     def _request(self, method: str, kind: str, path: str, **query: Any) -> Any:
         """None if the path does not exist: another run may have removed it first."""
         try:
-            return self._patiently(
-                self.hook.send, method, f"2.0/fs/{kind}{quote(path.rstrip('/'))}", params=query
-            )
+            return self._patiently(self.hook.send, method, f"2.0/fs/{kind}{quote(path.rstrip('/'))}", params=query)
         except DatabricksApiError as error:
             if error.http_status_code != 404:
                 raise

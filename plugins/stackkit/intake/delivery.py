@@ -42,8 +42,7 @@ class Delivery:
     def version(self) -> str:
         """Changes whenever one of the files does."""
         return " ".join(
-            f"{PurePosixPath(file.path).name}:{file.size}:{file.modified}"
-            for file in self.files + self.checksums
+            f"{PurePosixPath(file.path).name}:{file.size}:{file.modified}" for file in self.files + self.checksums
         )
 
 

@@ -124,8 +124,7 @@ class Drop:
             ) from error
         except asyncssh.PermissionDenied as error:
             raise Denied(
-                f"{server} refused the login: the user name, password or private key is wrong. "
-                "Correct the connection."
+                f"{server} refused the login: the user name, password or private key is wrong. Correct the connection."
             ) from error
         except asyncssh.KeyImportError as error:
             raise Denied(

@@ -53,9 +53,7 @@ async def _fetch(conn_id: str, path: str, folder: Path) -> Download:
         for _ in range(ATTEMPTS):
             delivery = await find(drop, path)
             if not delivery:
-                raise Unsteady(
-                    f"{path} has left the server. Rows loaded earlier are kept. Have it sent again."
-                )
+                raise Unsteady(f"{path} has left the server. Rows loaded earlier are kept. Have it sent again.")
             if remaining := rest.remaining(delivery):
                 await asyncio.sleep(remaining + 0.01)
             elif result := await download(drop, delivery, path, folder):

@@ -36,9 +36,7 @@ def connect(conn_id: str) -> Iterator[Connection]:
     with closing(cast(Connection, PostgresHook(conn_id).get_conn())) as db:
         db.autocommit = True
         # If this worker's machine vanishes, Postgres frees its locks in a minute instead of two hours.
-        db.execute(
-            "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
-        )
+        db.execute("SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3")
         yield db
 
 
@@ -89,9 +87,7 @@ def record(
     return int(db.execute((SQL / "record.sql").read_bytes(), values).fetchall()[0][0])
 
 
-def latest(
-    db: Connection, source: str, periods: list[str], outcomes: list[str] | None = None
-) -> dict[str, Entry]:
+def latest(db: Connection, source: str, periods: list[str], outcomes: list[str] | None = None) -> dict[str, Entry]:
     values = {"source": source, "periods": periods, "outcomes": outcomes}
     return {period: Entry(*rest) for period, *rest in db.execute((SQL / "latest.sql").read_bytes(), values)}
 
@@ -108,9 +104,7 @@ def keep_copy(db: Connection, slot: Slot, content: Iterable[bytes]) -> None:
     with db.cursor().copy("COPY intake_copies FROM STDIN (FORMAT binary)") as copy:
         copy.set_types(["text", "text", "int4", "int4", "bytea"])
         for position, block in enumerate(content):
-            copy.write_row(
-                (slot.source, slot.period, position, len(block), codec.compress(block, asbytes=True))
-            )
+            copy.write_row((slot.source, slot.period, position, len(block), codec.compress(block, asbytes=True)))
 
 
 def kept_copy(db: Connection, slot: Slot) -> Generator[bytes, None, None]:

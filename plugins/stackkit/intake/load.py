@@ -22,9 +22,7 @@ class OutOfStep(Exception):
     """The table does not hold what the ledger says."""
 
 
-def load(
-    db: Connection, source: Source, period: Period, sftp_conn_id: str, run: tuple[str, str] | None = None
-) -> int:
+def load(db: Connection, source: Source, period: Period, sftp_conn_id: str, run: tuple[str, str] | None = None) -> int:
     """Return the number of rows. A refused file leaves a ledger entry and changes nothing else."""
     slot = source.slot(period)
     with db.transaction():
@@ -36,9 +34,7 @@ def load(
                     rows, total = _replace(db, source, period, file)
             except RefusedFile as error:
                 refusal = error
-                ledger.record(
-                    db, slot, "refused", file.delivery, sha256=file.sha256, run=run, detail=str(error)
-                )
+                ledger.record(db, slot, "refused", file.delivery, sha256=file.sha256, run=run, detail=str(error))
             else:
                 ledger.record(
                     db,

@@ -51,9 +51,7 @@ class FileSensor(SFTPSensor):
         left = deadline - time.time()
         self.log.info("%s Waiting up to %.0f s more.", sight.detail, left)
         self.defer(
-            trigger=FileTrigger(
-                self.sftp_conn_id, path, wait_while, deadline, self.poke_interval, asdict(sight)
-            ),
+            trigger=FileTrigger(self.sftp_conn_id, path, wait_while, deadline, self.poke_interval, asdict(sight)),
             method_name="execute_complete",
             timeout=timedelta(seconds=left + 30),  # Only matters if no triggerer runs.
         )
@@ -68,9 +66,7 @@ class FileSensor(SFTPSensor):
         period = run_period(context)
         if time.time() - period.end.timestamp() > settings.number("INTAKE_LONG_PAST"):
             return ["growing"]
-        return (
-            ["growing", "mismatch"] if self.source.excuse(period.day) else ["growing", "mismatch", "missing"]
-        )
+        return ["growing", "mismatch"] if self.source.excuse(period.day) else ["growing", "mismatch", "missing"]
 
     def _deadline(self, context: Any, began: float) -> float:
         # Retries keep max_tries and so share the clock. Clearing the task raises it, which starts a new one.
@@ -92,9 +88,7 @@ class FileSensor(SFTPSensor):
         self._record_missing(context, sight)
         if sight.state == "missing" and (excuse := self.source.excuse(run_period(context).day)):
             raise AirflowSkipException(f"{sight.detail} {excuse} {LATER}")
-        raise AirflowFailException(
-            f"{sight.detail} Its period is long past, so it is not waited for. {LATER}"
-        )
+        raise AirflowFailException(f"{sight.detail} Its period is long past, so it is not waited for. {LATER}")
 
     def _time_out(self, context: Any, sight: Sight) -> NoReturn:
         self._record_missing(context, sight)

@@ -109,9 +109,7 @@ class Source:
         from stackkit.intake.operators import FileToParquetOperator
 
         if not self.archive:
-            raise ValueError(
-                f"Source {self.name} has no archive. Give it one, like archive='x/%Y-%m-%d.parquet'."
-            )
+            raise ValueError(f"Source {self.name} has no archive. Give it one, like archive='x/%Y-%m-%d.parquet'.")
         return FileToParquetOperator(task_id=task_id, source=self, **options)
 
     def check(self, task_id: str = "check", **options: Any) -> BaseOperator:

@@ -42,9 +42,7 @@ class Lookout:
     async def _look(self, drop: Drop, linger: float) -> Sight:
         delivery = await find(drop, self.path)
         if not delivery:
-            return Sight(
-                "missing", f"There is no file {self.path} on the server of connection {self.conn_id!r}."
-            )
+            return Sight("missing", f"There is no file {self.path} on the server of connection {self.conn_id!r}.")
         if remaining := self._rest.remaining(delivery):
             if remaining > linger:
                 return Sight("growing", f"{delivery.path} is still being written.")

@@ -39,9 +39,7 @@ class Change:
 def changed_files(watch: str, cadence: Cadence, ran: Collection[datetime]) -> list[Change]:
     """The periods among `ran` that should run again. Raises if a server is out of reach."""
     source = json.loads(watch)
-    slots = {
-        start: slot_of(source["name"], source["path"], cadence.period_at(start)) for start in sorted(ran)
-    }
+    slots = {start: slot_of(source["name"], source["path"], cadence.period_at(start)) for start in sorted(ran)}
     if not slots:
         return []
     with ledger.connect(source["warehouse_conn_id"]) as db:
@@ -122,7 +120,4 @@ def _only_touched(attempt: ledger.Entry, delivery: Delivery) -> bool:
     """A refusal may have been about a checksum or a second file, and then it matters that those changed."""
     if attempt.outcome in ledger.ACCEPTED:
         return True
-    return (
-        not delivery.checksums
-        and (attempt.version or "").rpartition(":")[0] == delivery.version.rpartition(":")[0]
-    )
+    return not delivery.checksums and (attempt.version or "").rpartition(":")[0] == delivery.version.rpartition(":")[0]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from typing import Any
 
@@ -20,7 +20,7 @@ class Link:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Link:
-        return cls(**fields | {"tasks": tuple(fields["tasks"])})
+        return replace(cls(**fields), tasks=tuple(fields["tasks"]))
 
     @classmethod
     def of_task(cls, task: Any) -> Link | None:
@@ -30,9 +30,7 @@ class Link:
             return None
         tasks: Any = fields.get("external_task_ids") or [fields.get("external_task_id")]
         # A template or an XCom is known only at run time.
-        tasks = (
-            [name for name in tasks if isinstance(name, str)] if isinstance(tasks, list | tuple | set) else []
-        )
+        tasks = [name for name in tasks if isinstance(name, str)] if isinstance(tasks, list | tuple | set) else []
         options = fields.get("link_options") or {"follow": False}
         return cls(fields["external_dag_id"], tuple(tasks), fields.get("external_task_group_id"), **options)
 

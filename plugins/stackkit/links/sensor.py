@@ -71,12 +71,8 @@ def wait_for(
     `offset=timedelta(days=-1)` waits for the day before. With `follow`, this run is repeated
     whenever one of those runs is. Other options go to the sensor.
     """
-    if set_by_us := {"execution_delta", "execution_date_fn", "allowed_states", "failed_states"} & set(
-        options
-    ):
-        raise TypeError(
-            f"wait_for works out {', '.join(sorted(set_by_us))} itself. To shift it, use offset=."
-        )
+    if set_by_us := {"execution_delta", "execution_date_fn", "allowed_states", "failed_states"} & set(options):
+        raise TypeError(f"wait_for works out {', '.join(sorted(set_by_us))} itself. To shift it, use offset=.")
     defaults = {"task_id": f"wait_for_{dag_id}", "retries": 3, "retry_delay": timedelta(seconds=30)}
     return LinkSensor(
         external_dag_id=dag_id,

@@ -113,9 +113,7 @@ def _add_check(name: str, check: Any, group: TaskGroup) -> Any:
         task = check.override(task_id=name, task_group=group, retries=0)().operator
         _fail_when(task, _is_falsy)
     elif callable(check):
-        task = PythonOperator(
-            task_id=name, task_group=group, python_callable=check, retries=0, do_xcom_push=False
-        )
+        task = PythonOperator(task_id=name, task_group=group, python_callable=check, retries=0, do_xcom_push=False)
         _fail_when(task, _is_falsy)
     else:
         raise TypeError(f"A check is a function or an operator, not {check!r}. Pass it without calling it.")

@@ -60,9 +60,7 @@ def _vet(request: Any, scope: Scope) -> None:
     if isinstance(request, comms.SucceedTask):
         request.task_outlets, request.outlet_events = [], []  # A task can add these while it runs.
     if isinstance(request, comms.DeferTask):
-        request.classpath, request.trigger_kwargs = wrap_trigger(
-            request.classpath, request.trigger_kwargs, scope
-        )
+        request.classpath, request.trigger_kwargs = wrap_trigger(request.classpath, request.trigger_kwargs, scope)
 
 
 def _twin_environment(scope: Scope) -> dict[str, str | None]:

@@ -7,7 +7,6 @@ import subprocess
 import tarfile
 from contextlib import ExitStack
 from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -64,13 +63,19 @@ def write(vault: Vault, output: IO[bytes]) -> None:
             "kind": KIND,
             "format": FORMAT,
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
-            "airflow": version("apache-airflow"),
+            "revision": _revision(vault),
             "sha256": {part.name: checksum(part) for part in parts},
         }
         (folder / "manifest.json").write_text(json.dumps(manifest, indent=1))
         with tarfile.open(fileobj=output, mode="w|") as tar:
             for part in [folder / "manifest.json", *parts]:
                 tar.add(part, part.name)
+
+
+def _revision(vault: Vault) -> str:
+    """The version of Airflow's schema. Before an upgrade, that is older than the Airflow in this image."""
+    with psycopg.connect(endpoints.metadata_url(vault)) as metadata:
+        return metadata.execute("SELECT version_num FROM alembic_version").fetchall()[0][0]
 
 
 def _dump(vault: Vault, folder: Path) -> None:
@@ -84,9 +89,7 @@ def _dump(vault: Vault, folder: Path) -> None:
             for (name, url), snapshot in zip(urls.items(), snapshots, strict=True):
                 target, environment = libpq(url)
                 command = ["pg_dump", "--format=custom", f"--snapshot={snapshot}", f"--file={folder / name}"]
-                subprocess.run(
-                    [*command, target], env=environment, check=True, capture_output=True, text=True
-                )
+                subprocess.run([*command, target], env=environment, check=True, capture_output=True, text=True)
     except psycopg.Error as error:
         raise Problem(f"The backup failed: {error}") from None
     except subprocess.CalledProcessError as error:

@@ -27,9 +27,7 @@ def take(keep: int) -> None:
     try:
         path = archive.save(vault, _label(vault))
     except (Problem, OSError) as error:
-        alerts.send(
-            "The nightly backup failed", f"{error}\nEarlier backups were kept. The next try is in an hour."
-        )
+        alerts.send("The nightly backup failed", f"{error}\nEarlier backups were kept. The next try is in an hour.")
         return
     print(f"Wrote {path.name}.")
     for old in _taken(vault)[:-keep]:

@@ -22,6 +22,4 @@ def held_key(celery_id: str) -> str:
 
 def waiting_ids(server: Any, queues: Iterable[str]) -> set[str]:
     """The Celery ids of the messages that no worker has taken yet."""
-    return {
-        json.loads(message)["headers"]["id"] for queue in queues for message in server.lrange(queue, 0, -1)
-    }
+    return {json.loads(message)["headers"]["id"] for queue in queues for message in server.lrange(queue, 0, -1)}

@@ -51,11 +51,7 @@ class LostTasks:
                 if key not in executor.queued_tasks and self._seems_lost(task, waiting)
             }
             # Their results were lost, and they would hold their slots for ever.
-            found |= {
-                (key, None)
-                for key in executor.running
-                if isinstance(key, TaskInstanceKey) and key not in tasks
-            }
+            found |= {(key, None) for key in executor.running if isinstance(key, TaskInstanceKey) and key not in tasks}
             for key, _ in found & self.suspects:
                 if key not in tasks:
                     executor.forget(key)

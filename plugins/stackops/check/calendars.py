@@ -23,9 +23,7 @@ class Calendar:
     def __init__(self, parsed: Parsed) -> None:
         self.dag = parsed.stored
         timetable = self.dag.timetable
-        self.timetable: Timetable = (
-            timetable.timetable if isinstance(timetable, AssetOrTimeSchedule) else timetable
-        )
+        self.timetable: Timetable = timetable.timetable if isinstance(timetable, AssetOrTimeSchedule) else timetable
         self.only_assets = isinstance(self.timetable, AssetTriggeredTimetable)
         self.in_time = bool(timetable.periodic and timetable.can_be_scheduled and not timetable.partitioned)
         self.by_interval = isinstance(self.timetable, DeltaDataIntervalTimetable | DeltaTriggerTimetable)
@@ -50,9 +48,7 @@ class Calendar:
             return []
         first = max(datetime.now(UTC), self.dag.start_date or EPOCH)
         last = min(first + 366 * DAY, self.dag.end_date or first + 366 * DAY)
-        stretches = (
-            islice(self.runs_from(first + index * APART), STRETCH_RUNS) for index in range(STRETCHES)
-        )
+        stretches = (islice(self.runs_from(first + index * APART), STRETCH_RUNS) for index in range(STRETCHES))
         runs = {run.logical_date: run for stretch in stretches for run in stretch}
         return [run for date, run in runs.items() if date and date <= last]
 

@@ -21,9 +21,7 @@ def cycles(sensors: Iterable[Reference], folder: Folder) -> Iterator[Finding]:
         circle = _circle(dag_id, by_dag, folder)
         if circle and (members := frozenset(each.target for each in circle)) not in reported:
             reported.add(members)
-            steps = [
-                f"{each.owner.dag.dag_id} waits for {each.target} ({each.task.task_id})" for each in circle
-            ]
+            steps = [f"{each.owner.dag.dag_id} waits for {each.target} ({each.task.task_id})" for each in circle]
             yield circle[0].finding(
                 "cycle",
                 f"These links form a cycle: {', '.join(steps)}.",
@@ -46,9 +44,7 @@ def _circle(origin: str, by_dag: dict[str, list[Reference]], folder: Folder) -> 
             if target == origin:
                 if reached >= start:
                     return [*path, sensor]
-            elif all(each.target != target for each in path) and (
-                target not in latest or reached > latest[target]
-            ):
+            elif all(each.target != target for each in path) and (target not in latest or reached > latest[target]):
                 latest[target] = reached
                 todo.append((target, reached, [*path, sensor]))
     return []

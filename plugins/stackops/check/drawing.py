@@ -15,10 +15,7 @@ def mermaid(folder: Folder) -> str:
     names = {name for name, each in folder.dags.items() if not each.shape.twin}
     # Nodes are numbered, because Mermaid reads a name such as "end" as syntax.
     nodes = {name: f"n{index}" for index, name in enumerate(sorted(names | {each.target for each in named}))}
-    lines = [
-        f'{node}["{_text(name)}{"" if name in folder.dags else " (missing)"}"]'
-        for name, node in nodes.items()
-    ]
+    lines = [f'{node}["{_text(name)}{"" if name in folder.dags else " (missing)"}"]' for name, node in nodes.items()]
     for each in named:
         own, target = nodes[each.owner.dag.dag_id], nodes[each.target]
         lines.append(f"{target} --> {own}" if each.waits else f"{own} -. triggers .-> {target}")

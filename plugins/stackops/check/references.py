@@ -41,9 +41,7 @@ def references(folder: Folder) -> Iterator[Reference]:
     for owner in (each for each in folder.dags.values() if not each.shape.twin):
         for task in owner.dag.tasks:
             operator = task.operator_class
-            if isinstance(operator, type) and issubclass(
-                operator, ExternalTaskSensor | TriggerDagRunOperator
-            ):
+            if isinstance(operator, type) and issubclass(operator, ExternalTaskSensor | TriggerDagRunOperator):
                 arguments = _arguments(task)
                 if _is_literal(target := arguments.get("external_dag_id") or arguments.get("trigger_dag_id")):
                     yield Reference(owner, task, str(target))

@@ -81,24 +81,18 @@ def _fault_of_link(link: Reference, upstream: Parsed, own: Calendar, run: DagRun
     last = awaited.periods(link, upstream, run.logical_date)[-1]
     cadence = link.owner.shape.periods()
     period = cadence.period_of_date(run.logical_date)
-    what = (
-        f"The run for {cadence.label(period)} waits for {link.target} {upstream.shape.periods().label(last)}"
-    )
+    what = f"The run for {cadence.label(period)} waits for {link.target} {upstream.shape.periods().label(last)}"
     if fault := _ended(what, last.start, upstream.stored.end_date):
         return fault
     # A drifting run can start anywhere in its period. Assume the best.
     starts = cadence.due(period) + (period.end - period.start) if own.drifts else run.run_after
     wait = upstream.shape.periods().due(last) - starts
-    unit, units = (
-        (DAY, "days") if cadence.once_a_day or upstream.shape.periods().once_a_day else (HOUR, "hours")
-    )
+    unit, units = (DAY, "days") if cadence.once_a_day or upstream.shape.periods().once_a_day else (HOUR, "hours")
     earlier = math.floor((awaited.offset(link) - wait) / unit)
     return _late(link, what, wait, f"offset=timedelta({units}={earlier})")
 
 
-def _fault_of_sensor(
-    sensor: Reference, other: Calendar, run: DagRunInfo, fix: Callable[[], str]
-) -> Fault | None:
+def _fault_of_sensor(sensor: Reference, other: Calendar, run: DagRunInfo, fix: Callable[[], str]) -> Fault | None:
     assert run.logical_date
     if other.drifts:
         return None

@@ -44,8 +44,10 @@ def main() -> None:
         for name in migrations.migrate(warehouse, WAREHOUSE_MIGRATIONS):
             print(f"Applied {name} to the warehouse.")
         migrations.migrate(endpoints.scratch_url(vault), WAREHOUSE_MIGRATIONS)
+        retired = [name for name in applied if name.startswith("user/") and name not in wanted]
         if changed:
-            _prepare_airflow(changed, uid)
+            _prepare_airflow(changed | dict.fromkeys(retired), uid)
+        connection.execute("DELETE FROM stackkit.applied WHERE name = ANY(%s)", [retired])
         for name in changed:
             connection.execute(
                 "INSERT INTO stackkit.applied VALUES (%s, %s) ON CONFLICT (name) DO UPDATE SET stamp = %s",
@@ -55,15 +57,16 @@ def main() -> None:
 
 
 def _wanted(vault: Vault) -> dict[str, Any]:
-    """What Airflow's database should hold. Only what changes is written, so edits in the UI stay."""
+    """What Airflow's database should hold. Only what changes is written. None removes something."""
     admin = vault.setting("ADMIN_USERNAME", "admin")
-    connections = dict.fromkeys(["sftp_default_test"]) | endpoints.connections(vault)  # None removes one.
+    connections = dict.fromkeys(["sftp_default_test"]) | endpoints.connections(vault)
     return {
         "versions": [version("apache-airflow"), version("apache-airflow-providers-fab")],
         "fernet_key": vault.secrets["fernet_key"],
         f"user/{admin}": {"role": "Admin", "password": vault.secrets["admin_password"]},
         "user/stack-cli": {"role": "Op", "password": vault.secrets["cli_password"]},
         **{f"connection/{name}": fields for name, fields in connections.items()},
+        **{f"target/{name}": fields and [fields["host"], fields.get("login")] for name, fields in connections.items()},
     }
 
 
@@ -105,9 +108,7 @@ def _check_readable(uid: int) -> None:
 def _prepare_airflow(changed: dict[str, Any], uid: int) -> None:
     command = [sys.executable, "-m", "stackops.init.airflow_database"]
     if subprocess.run(command, input=json.dumps(changed), text=True, user=uid, group=0).returncode:
-        raise errors.Problem(
-            "Migrating Airflow's database failed, so nothing was started. The cause is above."
-        )
+        raise errors.Problem("Migrating Airflow's database failed, so nothing was started. The cause is above.")
 
 
 errors.run(main)

@@ -29,9 +29,7 @@ def connect(*urls: str, what: str) -> psycopg.Connection:
 
 def as_superuser(vault: Vault, database: str = "postgres") -> psycopg.Connection:
     passwords = vault.history("postgres_password")
-    return connect(
-        *(endpoints.bundled_url("postgres", each, database) for each in passwords), what="Postgres"
-    )
+    return connect(*(endpoints.bundled_url("postgres", each, database) for each in passwords), what="Postgres")
 
 
 def provision(vault: Vault) -> None:

@@ -16,6 +16,7 @@ from stackops.keeper.files import watch_files
 from stackops.keeper.follow import follow
 from stackops.keeper.gaps import fill_gaps
 from stackops.keeper.record import Recorder
+from stackops.keeper.rekey import rekey
 from stackops.keeper.reparse import Reparser
 from stackops.pipelines.looking import View
 from stackops.settings import whole_number
@@ -45,7 +46,7 @@ def main() -> None:
     for seconds, *chores in [
         (whole_number("INTAKE_WATCH_INTERVAL", 30), watch_files),
         (3, Reparser().reparse),
-        (60, fill_gaps, housekeeping.when_due),
+        (60, rekey, fill_gaps, housekeeping.when_due),
     ]:
         Thread(target=repeat, args=[seconds, *chores], daemon=True).start()
     repeat(2, Recorder().record, follow, tidy_backfills, proof=Path("/tmp/alive"))

@@ -41,9 +41,7 @@ def _watch(view: View, shape: Shape, task_id: str) -> None:
     for change in changed_files(shape.watches[task_id], cadence, ran):
         period = cadence.period_at(change.period_start)
         news = dag | {"task_id": task_id, "start": period.start, "signature": change.signature}
-        if session.execute(FIRST_TIME, news).first() and run_again(
-            View(session), shape.dag_id, period, change.reason
-        ):
+        if session.execute(FIRST_TIME, news).first() and run_again(View(session), shape.dag_id, period, change.reason):
             log.info("Running %s %s again: %s", shape.dag_id, cadence.label(period), change.reason)
             session.commit()
         else:

@@ -37,16 +37,15 @@ def follow(view: View) -> None:
 
 
 def _compare(view: View, dag_id: str, period: Period, unchecked: list[reads.Read]) -> None:
+    looks = {read: view.look(dag_id, period, read.link) for read in unchecked}
     stale = [read for read in unchecked if reads.is_stale(view, read)]
     if stale:
         reason = f"{stale[0].link.upstream} has changed since this run read it."
-        if reads.upstream_will_change(view, dag_id, period, set()) or not run_again(
-            view, dag_id, period, reason
-        ):
+        if reads.upstream_will_change(view, dag_id, period, set()) or not run_again(view, dag_id, period, reason):
             return
         log.info("Running %s %s again: %s", dag_id, view.cadence(dag_id).label(period), reason)
-    for read in unchecked:
+    for read, look in looks.items():
         # Taking the new fingerprint now means one run for each change, even if that run never gets to look.
-        fingerprint = view.look(dag_id, period, read.link).fingerprint if read in stale else read.fingerprint
+        fingerprint = look.fingerprint or read.fingerprint
         key = {"dag_id": dag_id, "start": period.start, "task_id": read.task_id, "read_at": read.read_at}
         view.session.execute(CHECKED, key | {"fingerprint": fingerprint})

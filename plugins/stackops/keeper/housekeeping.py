@@ -62,18 +62,12 @@ def remove_logs(root: Path, before: datetime) -> None:
 def _clean_metadata(view: View, before: datetime) -> None:
     Recorder().record(view)  # Nothing is cleaned that is not on record.
     for table in OWN_TABLES:
-        view.session.execute(
-            text(f"DELETE FROM stackkit.{table} WHERE dag_id NOT IN (SELECT dag_id FROM dag)")
-        )
+        view.session.execute(text(f"DELETE FROM stackkit.{table} WHERE dag_id NOT IN (SELECT dag_id FROM dag)"))
     view.session.commit()
     command = ["airflow", "db", "clean", "--yes", "--skip-archive", "--error-on-cleanup-failure"]
-    done = subprocess.run(
-        [*command, "--clean-before-timestamp", before.isoformat()], capture_output=True, text=True
-    )
+    done = subprocess.run([*command, "--clean-before-timestamp", before.isoformat()], capture_output=True, text=True)
     if done.returncode:
-        raise errors.Problem(
-            "airflow db clean said:\n" + "\n".join((done.stdout + done.stderr).splitlines()[-15:])
-        )
+        raise errors.Problem("airflow db clean said:\n" + "\n".join((done.stdout + done.stderr).splitlines()[-15:]))
     log.info("Removed the metadata from before %s.", before.date())
 
 

@@ -6,9 +6,7 @@ from sqlalchemy import text
 from sqlalchemy.orm import Session
 
 GET = text("SELECT up_to FROM stackkit.progress WHERE name = :name")
-SET = text(
-    "INSERT INTO stackkit.progress VALUES (:name, :up_to) ON CONFLICT (name) DO UPDATE SET up_to = :up_to"
-)
+SET = text("INSERT INTO stackkit.progress VALUES (:name, :up_to) ON CONFLICT (name) DO UPDATE SET up_to = :up_to")
 
 
 def reached(session: Session, name: str) -> datetime | None:

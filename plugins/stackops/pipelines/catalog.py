@@ -54,16 +54,15 @@ class Catalog:
         """Files are parsed one by one, so just after a DAG has appeared, its upstream may be about to."""
         return self.session.execute(NEW_DAGS).first() is not None
 
-    def closes_cycle(self, dag_id: str, link: Link) -> bool:
+    def closes_cycle(self, dag_id: str, link: Link, *, followed_only: bool = False) -> bool:
         """Whether the link leads back to its own DAG. A cycle through an earlier period is closed there."""
         seen, todo = set(), [link.upstream]
         while todo:
             if (name := todo.pop()) not in seen:
                 seen.add(name)
-                links = entry.shape.links.values() if (entry := self.get(name)) else ()
-                todo += [
-                    each.upstream for each in links if each.offset_seconds >= 0 or link.offset_seconds < 0
-                ]
+                every = entry.shape.links.values() if (entry := self.get(name)) else ()
+                links = [each for each in every if each.follow or not followed_only]
+                todo += [each.upstream for each in links if each.offset_seconds >= 0 or link.offset_seconds < 0]
         return dag_id in seen
 
     def _read(self, dag_id: str | None) -> Iterator[Entry]:

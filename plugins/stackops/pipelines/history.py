@@ -37,13 +37,14 @@ RECORDED = text("""
 """)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Run:
     run_id: str
     state: str
     ended_at: datetime
     tasks: dict[str, dict[str, Any]]
     live: bool = True  # False once Airflow has forgotten it.
+    recorded: bool = False  # The keeper has seen it end.
 
     @property
     def finished(self) -> bool:
@@ -51,6 +52,11 @@ class Run:
 
     def states(self, tasks: Iterable[str]) -> set[str]:
         return {state for task in tasks if task in self.tasks for state in self.tasks[task]["states"]}
+
+    @property
+    def cancelled(self) -> bool:
+        """Failed before any task began, as the queued runs of a cancelled backfill do."""
+        return self.state == "failed" and self.states(self.tasks) == {"none"}
 
     def outcome(self, leaves: Iterable[str]) -> str:
         """Airflow's state, except that a run whose leaves were all skipped counts as skipped."""
@@ -63,14 +69,17 @@ class History:
     def __init__(self, session: Session) -> None:
         self.session = session
         self._runs: dict[tuple[str, datetime], Run | None] = {}
-        self.scheduled_runs: dict[
-            tuple[str, datetime], Run
-        ] = {}  # Those dated exactly at the period's start.
+        self.scheduled_runs: dict[tuple[str, datetime], Run] = {}  # Those dated exactly at the period's start.
 
     def run(self, dag_id: str, cadence: Cadence, period: Period) -> Run | None:
         """The run that speaks for a period: one that is under way, or else the last to have ended."""
         self.load(dag_id, cadence, [period])
         return self._runs[dag_id, period.start]
+
+    def forget(self, dag_id: str, period: Period) -> None:
+        """After changing that period's run."""
+        self._runs.pop((dag_id, period.start), None)
+        self.scheduled_runs.pop((dag_id, period.start), None)
 
     def load(self, dag_id: str, cadence: Cadence, periods: Iterable[Period]) -> None:
         wanted = sorted({period for period in periods if (dag_id, period.start) not in self._runs})
@@ -85,20 +94,20 @@ class History:
             "first": wanted[0].start,
             "last": cadence.period_at(wanted[-1].end).end + slack,
         }
-        live_ids = set()
+        live: dict[str, Run] = {}
         for row in self.session.execute(LIVE, window):
             start = cadence.period_of_run(row.logical_date, row.run_after).start
             if start in found:
                 found[start].append(run := Run(row.run_id, row.state, row.ended_at, row.tasks))
-                live_ids.add(row.run_id)
+                live[row.run_id] = run
                 if row.logical_date == start:
                     self.scheduled_runs[dag_id, start] = run
         for row in self.session.execute(RECORDED, {"dag_id": dag_id, "starts": list(found)}):
-            if row.run_id not in live_ids:
-                found[row.period_start].append(
-                    Run(row.run_id, row.state, row.ended_at, row.tasks, live=False)
-                )
+            if row.run_id not in live:
+                kept = Run(row.run_id, row.state, row.ended_at, row.tasks, live=False, recorded=True)
+                found[row.period_start].append(kept)
+            elif (run := live[row.run_id]).finished:
+                run.recorded = run.ended_at == row.ended_at
+                run.tasks = row.tasks | run.tasks  # Its tasks may have been cleaned out without it.
         for start, runs in found.items():
-            self._runs[dag_id, start] = max(
-                runs, key=lambda run: (not run.finished, run.ended_at), default=None
-            )
+            self._runs[dag_id, start] = max(runs, key=lambda run: (not run.finished, run.ended_at), default=None)

@@ -18,7 +18,7 @@ MOST_PERIODS = 20_000
 Plan = dict[str, set[Period]]
 
 ACTIVE_BACKFILL = text("""
-    SELECT id, from_date, to_date, reprocess_behavior, is_paused FROM backfill b
+    SELECT id, created_at, from_date, to_date, reprocess_behavior, is_paused FROM backfill b
     WHERE dag_id = :dag_id AND completed_at IS NULL
       AND EXISTS (SELECT FROM dag_run WHERE backfill_id = b.id AND state IN ('queued', 'running'))
 """)
@@ -48,9 +48,7 @@ def days(view: View, dag_id: str, first: date | None, last: date | None) -> set[
     if not periods:
         raise Refused(f"The schedule of {dag_id} has no run from {first} to {last}.")
     if cadence.once_a_day and (due := cadence.due(periods[-1])) > now:
-        raise Refused(
-            f"{periods[-1].day} is not over: its run of {dag_id} is due at {due:%Y-%m-%d %H:%M} UTC."
-        )
+        raise Refused(f"{periods[-1].day} is not over: its run of {dag_id} is due at {due:%Y-%m-%d %H:%M} UTC.")
     return {period for period in periods if cadence.due(period) <= now}
 
 
@@ -81,7 +79,7 @@ def widen(view: View, start: Plan, *, upstream: bool, downstream: bool) -> Plan:
     for dag_id, links in order.items() if downstream else ():
         for link in links:
             if plan[link.upstream] and view.entry(dag_id).shape.scheduled:
-                plan[dag_id] |= _waiting_for(view, dag_id, link, plan[link.upstream])
+                plan[dag_id] |= waiting_for(view, dag_id, link, plan[link.upstream])
     for dag_id, links in reversed(order.items()) if upstream else ():
         for link in links:
             for period in plan[dag_id]:
@@ -93,7 +91,7 @@ def _due(view: View, dag_id: str, periods: Any) -> set[Period]:
     return {period for period in periods if view.cadence(dag_id).due(period) <= datetime.now(UTC)}
 
 
-def _waiting_for(view: View, dag_id: str, link: Link, awaited: set[Period]) -> set[Period]:
+def waiting_for(view: View, dag_id: str, link: Link, awaited: set[Period]) -> set[Period]:
     cadence, offset = view.cadence(dag_id), timedelta(seconds=link.offset_seconds)
     first = cadence.period_at(min(awaited).start - offset - 2 * DAY).start
     last = cadence.period_at(cadence.period_at(max(awaited).end - offset + 2 * DAY).end).end
@@ -125,6 +123,7 @@ def _describe_period(view: View, dag_id: str, period: Period, seen: list[reads.R
     state = run.outcome(view.entry(dag_id).shape.leaves) if run else "missing"
     if run and state == "running" and _only_waits(run.states(run.tasks)):
         state = "waiting"
+    scheduled = view.history.scheduled_runs.get((dag_id, period.start))
     awaited = [read.message for read in seen if read.verdict == Verdict.WAITING and state == "waiting"]
     return {
         "start": period.start.isoformat(),
@@ -135,7 +134,7 @@ def _describe_period(view: View, dag_id: str, period: Period, seen: list[reads.R
         "stale": bool(run and run.finished and any(reads.is_stale(view, read) for read in seen)),
         "run_id": run.run_id if run and run.live else None,
         # Airflow's backfill sees only this run. Where there is none, it makes one.
-        "has_scheduled_run": (dag_id, period.start) in view.history.scheduled_runs,
+        "scheduled_state": scheduled.state if scheduled else None,
         "reason": awaited[0] if awaited else "",
     }
 
@@ -148,12 +147,8 @@ def _only_waits(states: set[str]) -> bool:
     }
 
 
-def make(
-    view: View, dag_id: str, first: date | None, last: date | None, *, upstream: bool, downstream: bool
-) -> Plan:
+def make(view: View, dag_id: str, first: date | None, last: date | None, *, upstream: bool, downstream: bool) -> Plan:
     try:
-        return widen(
-            view, {dag_id: days(view, dag_id, first, last)}, upstream=upstream, downstream=downstream
-        )
+        return widen(view, {dag_id: days(view, dag_id, first, last)}, upstream=upstream, downstream=downstream)
     except BrokenLink as error:
         raise Refused(str(error)) from None

@@ -3,6 +3,8 @@
 from typing import Any
 
 import pendulum
+from airflow.models import DagRun
+from airflow.models.dag_version import DagVersion
 from airflow.models.dagbag import DagPriorityParsingRequest
 from airflow.models.serialized_dag import SerializedDagModel
 from airflow.timetables.base import TimeRestriction
@@ -25,12 +27,16 @@ def _latest(session: Session, dag_id: str) -> Any:
 
 
 def clear_run(session: Session, dag_id: str, run_id: str) -> None:
-    _latest(session, dag_id).clear(
-        run_id=run_id, dag_run_state=DagRunState.QUEUED, run_on_latest_version=True, session=session
-    )
+    run = session.scalars(select(DagRun).filter_by(dag_id=dag_id, run_id=run_id)).one()
+    version = DagVersion.get_latest_version(dag_id, session=session)
+    assert version
+    run.dag = dag = _latest(session, dag_id)
+    # A run whose tasks were cleaned out has nothing to clear until they are made again.
+    run.verify_integrity(session=session, dag_version_id=version.id)
+    dag.clear(run_id=run_id, dag_run_state=DagRunState.QUEUED, run_on_latest_version=True, session=session)
 
 
-def create_run(session: Session, dag_id: str, period: Period) -> None:
+def create_run(session: Session, dag_id: str, period: Period, who: str) -> None:
     dag, start = _latest(session, dag_id), pendulum.instance(period.start)
     scheduled = dag.timetable.next_dagrun_info(
         last_automated_data_interval=None, restriction=TimeRestriction(start, None, catchup=True)
@@ -42,7 +48,7 @@ def create_run(session: Session, dag_id: str, period: Period) -> None:
         run_after=pendulum.now("UTC"),
         run_type=DagRunType.MANUAL,
         triggered_by=DagRunTriggeredByType.CLI,
-        triggering_user_name="keeper",
+        triggering_user_name=who,
         state=DagRunState.QUEUED,
         session=session,
     )

@@ -38,13 +38,12 @@ class Read:
     message: str
     fingerprint: str
     read_at: datetime
+    unchecked: bool
 
 
 def record(view: View, dag_id: str, period: Period, task_id: str, link: Link, look: Look) -> None:
     # A link that found no upstream periods is looked at again whenever any run of that DAG ends.
-    first, last = (
-        (look.periods[0].start, look.periods[-1].start) if look.periods else ("-infinity", "infinity")
-    )
+    first, last = (look.periods[0].start, look.periods[-1].start) if look.periods else ("-infinity", "infinity")
     key = {"dag_id": dag_id, "start": period.start, "task_id": task_id}
     what = {"link": json.dumps(link.to_json()), "upstream": link.upstream, "first": first, "last": last}
     seen = {"verdict": look.verdict.value, "message": look.message, "fingerprint": look.fingerprint}
@@ -65,7 +64,7 @@ def _select(view: View, query: TextClause, values: dict[str, object]) -> list[Re
         entry = view.catalog.get(row.dag_id)
         period = entry and entry.shape.cadence and entry.shape.cadence.period_at(row.period_start)
         if period and period.start == row.period_start:  # Else the DAG, or that schedule, is gone.
-            seen = row.verdict, row.message, row.fingerprint, row.read_at
+            seen = row.verdict, row.message, row.fingerprint, row.read_at, row.unchecked
             found.append(Read(row.dag_id, period, row.task_id, Link.from_json(row.link), *seen))
     return found
 
@@ -75,7 +74,10 @@ def is_followed(view: View, read: Read) -> bool:
     link = shape.links.get(read.task_id)
     # Links that lie on a cycle are not followed: each run would make the next one stale, for ever.
     return bool(
-        link and link.follow and not shape.twin and not view.catalog.closes_cycle(read.dag_id, read.link)
+        link
+        and link.follow
+        and not shape.twin
+        and not view.catalog.closes_cycle(read.dag_id, read.link, followed_only=True)
     )
 
 
@@ -84,8 +86,12 @@ def is_stale(view: View, read: Read) -> bool:
     if not is_followed(view, read):
         return False
     now = view.look(read.dag_id, read.period, read.link)
-    failed_again = now.verdict == read.verdict == Verdict.FAILED
-    return now.settled and now.fingerprint != read.fingerprint and not failed_again
+    if not now.settled or now.fingerprint == read.fingerprint:
+        return False
+    # A link fails at the first failed part. The other parts ending is no news.
+    failed_early = now.verdict == read.verdict == Verdict.FAILED and not read.fingerprint
+    # Only a run makes a day stale, not an edit such as a new task in an awaited group.
+    return not failed_early and (read.unchecked or not now.recorded)
 
 
 def upstream_will_change(view: View, dag_id: str, period: Period, seen: set[tuple[str, Period]]) -> bool:
@@ -102,9 +108,7 @@ def upstream_will_change(view: View, dag_id: str, period: Period, seen: set[tupl
         further = of_periods(view, upstream, periods) if periods else []
         if any(is_stale(view, each) for each in further):
             return True
-        if any(
-            upstream_will_change(view, upstream, each, seen) for each in {read.period for read in further}
-        ):
+        if any(upstream_will_change(view, upstream, each, seen) for each in {read.period for read in further}):
             return True
     return False
 

@@ -31,6 +31,7 @@ def run_again(view: View, dag_id: str, period: Period, reason: str, who: str = "
         view.session.execute(LEAVE_BACKFILL, key)
         private.clear_run(view.session, dag_id, key["run_id"])
     else:
-        private.create_run(view.session, dag_id, period)
+        private.create_run(view.session, dag_id, period, who)
+    view.history.forget(dag_id, period)
     view.session.execute(NOTE, key | {"who": who, "reason": reason})
     return True

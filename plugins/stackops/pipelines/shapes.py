@@ -69,9 +69,7 @@ class Shape:
     def parts(self, link: Link) -> frozenset[str]:
         """The tasks that `link` waits for; none if it waits for whole runs."""
         if link.group and link.group not in self.groups:
-            raise BrokenLink(
-                f"{self.dag_id} has no task group {link.group!r}.{nearest(link.group, self.groups)}"
-            )
+            raise BrokenLink(f"{self.dag_id} has no task group {link.group!r}.{nearest(link.group, self.groups)}")
         for task in link.tasks:
             if task in self.groups:
                 raise BrokenLink(f"{task!r} in {self.dag_id} is a task group. Wait for it with group=.")

@@ -23,7 +23,8 @@ class Look:
     message: str
     periods: tuple[Period, ...] = ()
     settled: bool = False  # Every part has ended. A verdict of "failed" does not wait for that.
-    fingerprint: str = ""  # Differs once any part has run again.
+    fingerprint: str = ""  # Differs once any part has run again. Empty until settled.
+    recorded: bool = False  # The keeper has seen each of these runs end.
 
 
 def judge(upstream: Shape, tasks: Collection[str], runs: Mapping[Period, Run | None]) -> Look:
@@ -47,12 +48,14 @@ def judge(upstream: Shape, tasks: Collection[str], runs: Mapping[Period, Run | N
     verdict = next((each for each in order if each in verdicts), Verdict.SKIPPED)
     named = [f"{name} {said}" for each, name, said in parts if each == verdict] or ["the task group is empty"]
     message = named[0] + (f" (and {len(named) - 1} more)" if len(named) > 1 else "") + "."
+    settled = Verdict.WAITING not in verdicts and not any(run and run.cancelled for run in runs.values())
     return Look(
         verdict,
         f"Waiting: {message}" if verdict == Verdict.WAITING else message,
         tuple(runs),
-        settled=Verdict.WAITING not in verdicts,
-        fingerprint=hashlib.sha256(repr(seen).encode()).hexdigest(),
+        settled=settled,
+        fingerprint=hashlib.sha256(repr(seen).encode()).hexdigest() if settled else "",
+        recorded=all(run and run.recorded for run in runs.values()),
     )
 
 

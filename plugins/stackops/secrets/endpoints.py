@@ -25,9 +25,7 @@ STANDIN_WORKSPACE = {
 
 
 def airflow_url(vault: Vault) -> str:
-    return vault.setting("AIRFLOW_URL", f"http://localhost:{vault.setting('AIRFLOW_PORT', '8080')}").rstrip(
-        "/"
-    )
+    return vault.setting("AIRFLOW_URL", f"http://localhost:{vault.setting('AIRFLOW_PORT', '8080')}").rstrip("/")
 
 
 def bundled_url(role: str, password: str, database: str = "") -> str:
@@ -47,9 +45,7 @@ def scratch_url(vault: Vault) -> str:
 
 
 def redis_url(vault: Vault) -> str:
-    url = vault.setting(
-        "REDIS_URL", f"redis://:{quote(vault.secrets['redis_password'], safe='')}@redis:6379/0"
-    )
+    url = vault.setting("REDIS_URL", f"redis://:{quote(vault.secrets['redis_password'], safe='')}@redis:6379/0")
     if not url.startswith(("redis://", "rediss://")):
         raise Problem("REDIS_URL must look like redis://:password@host:6379/0, or begin with rediss://.")
     return url

@@ -47,6 +47,8 @@ def shares(vault: Vault) -> dict[str, dict[str, str]]:
         "sftp": {
             "host_key": secrets["sftp_server_key"],
             "partner.pub": public_key(secrets["sftp_private_key"]) + "\n",
+            # For the generator, which may know that these are set but not what they hold.
+            "external": "".join(f"{name}\n" for name in ("SFTP_HOST", "WAREHOUSE_URL") if vault.setting(name)),
             "reader.pub": public_key(secrets["sftp_reader_key"]) + "\n",
             **first_start,
         },

@@ -33,6 +33,8 @@ def plan_days(
     upstream: bool = False,
     downstream: bool = False,
 ) -> dict[str, Any]:
+    # One snapshot, or a day that the keeper clears meanwhile could look both finished and up to date.
+    view.session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
     if dag_id not in readable or not view.catalog.get(dag_id):
         raise HTTPException(404, no_such_dag(dag_id, readable & set(view.catalog.entries)))
     try:

@@ -16,9 +16,5 @@ def run_page(run: str, request: Request, user: GetUserDep) -> Response:
     except httpx.HTTPError:
         raise HTTPException(502, "The Databricks stand-in is not running.") from None
     no_scripts = {"Content-Security-Policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'"}
-    kept = {
-        name: page.headers[name]
-        for name in ("content-type", "refresh", "referrer-policy")
-        if name in page.headers
-    }
+    kept = {name: page.headers[name] for name in ("content-type", "refresh", "referrer-policy") if name in page.headers}
     return Response(page.content, page.status_code, kept | no_scripts)

@@ -29,9 +29,7 @@ class OldDeployment:
     @cached_property
     def containers(self) -> list[dict[str, Any]]:
         fields = f'[{{{{json .ID}}}},{{{{json (.Label "{LABEL}.project.working_dir")}}}}]'
-        listing = docker.run(
-            "ps", "--all", f"--filter=label={LABEL}.project.working_dir", f"--format={fields}"
-        )
+        listing = docker.run("ps", "--all", f"--filter=label={LABEL}.project.working_dir", f"--format={fields}")
         rows = map(json.loads, listing.stdout.splitlines())
         ids = [identifier for identifier, folder in rows if Path(folder).resolve() == self.folder]
         return json.loads(docker.run("inspect", *ids).stdout) if ids else []

@@ -74,10 +74,7 @@ class Progress:
             return
         for dag, period, state in cells:
             now = state + (f": {_reason(period)}" if state == "waiting" and period["reason"] else "")
-            if (
-                self.last.setdefault((dag["dag_id"], period["start"]), "" if state == "waiting" else now)
-                != now
-            ):
+            if self.last.setdefault((dag["dag_id"], period["start"]), "" if state == "waiting" else now) != now:
                 self.last[dag["dag_id"], period["start"]] = now
                 self.say(f"{dag['dag_id']} {period['label']} {now} [{total}]")
 
@@ -95,13 +92,7 @@ class Progress:
 
 
 def _shown(job: Backfill, dag: Dag, period: Period) -> str:
-    return (
-        "queued"
-        if period["start"] in job.unsent[dag["dag_id"]]
-        else "stale"
-        if period["stale"]
-        else period["state"]
-    )
+    return "queued" if period["start"] in job.unsent[dag["dag_id"]] else "stale" if period["stale"] else period["state"]
 
 
 def _reason(period: Period) -> str:
@@ -111,8 +102,7 @@ def _reason(period: Period) -> str:
 
 def _block(job: Backfill, dag: Dag) -> list[str]:
     days = [
-        [_shown(job, dag, each) for each in group]
-        for _, group in groupby(dag["periods"], lambda each: each["day"])
+        [_shown(job, dag, each) for each in group] for _, group in groupby(dag["periods"], lambda each: each["day"])
     ]
     strip = "".join(next(mark for state, mark in MARKS.items() if state in day) for day in days)
     counts = Counter(state for day in days for state in day)

@@ -68,9 +68,7 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
 
 def _check(args: argparse.Namespace, old: OldDeployment, stack: Stack) -> None:
     if not (old.folder / "dags").is_dir():
-        raise Problem(
-            f"{args.folder} has no dags/. Name the folder that holds Airflow's docker-compose.yaml."
-        )
+        raise Problem(f"{args.folder} has no dags/. Name the folder that holds Airflow's docker-compose.yaml.")
     if old.folder == stack.root.resolve():
         raise Problem("That is this deployment. Name the old one.")
     if stack.project in old.projects:

@@ -33,24 +33,16 @@ def register(subparsers: Any) -> None:
     parser.add_argument("--to", dest="last", type=day, required=True, metavar="DAY", help="included")
     parser.add_argument("--downstream", action="store_true", help="also the DAGs that wait for it")
     parser.add_argument("--upstream", action="store_true", help="also the DAGs that it waits for")
-    parser.add_argument(
-        "--rerun", action="store_true", help="finished days too, not only missing and failed ones"
-    )
+    parser.add_argument("--rerun", action="store_true", help="finished days too, not only missing and failed ones")
     parser.add_argument("--dry-run", action="store_true", help="show what would run")
-    parser.add_argument(
-        "--cancel", action="store_true", help="cancel the backfills that are running for these DAGs"
-    )
-    parser.add_argument(
-        "--json", action="store_true", help="print the result as JSON, and progress to stderr"
-    )
+    parser.add_argument("--cancel", action="store_true", help="cancel the backfills that are running for these DAGs")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON, and progress to stderr")
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace, stack: Stack) -> int:
     links = {"upstream": args.upstream, "downstream": args.downstream}
-    job = Backfill(
-        stack.api, {"dag_id": args.dag_id, "first": args.first, "last": args.last, **links}, args.rerun
-    )
+    job = Backfill(stack.api, {"dag_id": args.dag_id, "first": args.first, "last": args.last, **links}, args.rerun)
     if args.cancel:
         cancelled = job.cancel()
         sentence = f"Cancelled the backfill of {', '.join(cancelled)}. Runs that have begun will finish."
@@ -74,7 +66,10 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
 
 
 def _follow(job: Backfill, progress: report.Progress) -> None:
-    progress.say("Attached to the backfill that is running." if job.attached else report.plan_text(job))
+    if job.attached:
+        progress.say("Attached to the backfill that is running.")
+    if not job.attached or any(job.to_run.values()):
+        progress.say(report.plan_text(job))
     while True:
         began = time.monotonic()
         try:

@@ -31,7 +31,5 @@ def run(args: argparse.Namespace) -> int:
         deployment.write(folder, deployment.files(name, samples=not args.no_samples))
     except OSError as error:
         raise Problem(f"Cannot write the deployment: {error.strerror}: {error.filename}") from None
-    print(
-        f"Wrote a deployment to {folder}. Start it:\n  cd {shlex.quote(str(args.folder))}\n  scripts/stack up"
-    )
+    print(f"Wrote a deployment to {folder}. Start it:\n  cd {shlex.quote(str(args.folder))}\n  scripts/stack up")
     return 0

@@ -2,8 +2,10 @@
 
 import argparse
 import json
+import os
 import sys
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import Any
 
 from stackctl import starting
@@ -22,22 +24,20 @@ def register(subparsers: Any) -> None:
     )
     parser.add_argument("file", type=Path, metavar="FILE")
     parser.add_argument("--yes", action="store_true", help="do not ask before overwriting")
-    parser.add_argument(
-        "--keys-only", action="store_true", help="take only the secrets, and keep the databases"
-    )
+    parser.add_argument("--keys-only", action="store_true", help="take only the secrets, and keep the databases")
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace, stack: Stack) -> int:
-    if not args.file.is_file():
-        raise Problem(f"There is no file {args.file}.")
+    if not (args.file.is_file() and os.access(args.file, os.R_OK)):
+        raise Problem(f"{args.file} is not a file that you can read.")
     up.prepare(stack)
-    manifest = json.loads(_with_backup(stack, args.file, "check"))
-    print(f"The backup is whole: taken {manifest['created']}, with Airflow {manifest['airflow']}.")
+    manifest = json.loads(_with_backup(stack, args.file, "check").stdout)
+    print(f"The backup is whole: taken {manifest['created']}.")
     if not args.keys_only:
         _confirm(args, stack)
         if any(each.service == "backup" and each.up for each in stack.containers()):
-            _keep_present_state(stack)
+            _keep_present_state(args, stack)
     workers = sum(each.service == "airflow-worker" for each in stack.containers())
     print("Stopping the stack")
     stack.compose("down", "--remove-orphans", **QUIET)
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
         print("Restoring")
         stack.run_once("secrets")
         stack.compose("up", "--detach", "--no-deps", "postgres", **QUIET)
-        _with_backup(stack, args.file, "restore-data")
+        print(_with_backup(stack, args.file, "restore-data").stderr, end="")
     starting.start(stack, f"--scale=airflow-worker={workers or 1}")
     print("Restored.")
     return 0
@@ -62,13 +62,14 @@ def _confirm(args: argparse.Namespace, stack: Stack) -> None:
         raise Problem("Nothing was changed.")
 
 
-def _keep_present_state(stack: Stack) -> None:
+def _keep_present_state(args: argparse.Namespace, stack: Stack) -> None:
     try:
         print(f"What is there now is kept in {backup.write(stack, None, 'before-restore')}.")
     except Problem as problem:  # A broken database is a usual reason to restore.
         print(f"What is there now could not be kept. {problem}")
+        _confirm(args, stack)
 
 
-def _with_backup(stack: Stack, path: Path, action: str) -> str:
+def _with_backup(stack: Stack, path: Path, action: str) -> CompletedProcess[str]:
     with path.open("rb") as file:
-        return stack.run_once("backup", "python", "-m", "stackops.backup", action, stdin=file).stdout
+        return stack.run_once("backup", "python", "-m", "stackops.backup", action, stdin=file)

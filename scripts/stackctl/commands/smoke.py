@@ -58,9 +58,7 @@ def _steps(stack: Stack, timeout: float) -> Iterator[str]:
         raise Problem("airflow-dag-processor has not parsed dags/maintenance/smoke_dag.py")
     word = secrets.token_hex(8)
     stack.api.patch("/dags/smoke", {"is_paused": False})
-    run_id = stack.api.post("/dags/smoke/dagRuns", {"logical_date": None, "conf": {"word": word}})[
-        "dag_run_id"
-    ]
+    run_id = stack.api.post("/dags/smoke/dagRuns", {"logical_date": None, "conf": {"word": word}})["dag_run_id"]
     echo = _finish(stack, run_id, "echo", timeout)
     yield "a task went through Redis and a worker"
     _finish(stack, run_id, "defer", timeout)

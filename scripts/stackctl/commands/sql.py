@@ -13,9 +13,7 @@ def register(subparsers: Any) -> None:
         help="run SQL on the warehouse; CSV with a header when piped",
         epilog='example: stack sql "SELECT * FROM customers" > customers.csv',
     )
-    parser.add_argument(
-        "query", help="one or more statements, run in one transaction; - reads standard input"
-    )
+    parser.add_argument("query", help="one or more statements, run in one transaction; - reads standard input")
     parser.add_argument("--database", choices=["warehouse", "warehouse_test", "airflow"], default="warehouse")
     parser.set_defaults(run=run)
 

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from stackctl import docker, images, machine, settings, starting
-from stackctl.commands import credentials
+from stackctl.commands import backup, credentials
 from stackctl.errors import Problem
 from stackctl.stack import EXTRAS, Stack
 
@@ -51,10 +51,11 @@ def prepare(stack: Stack, *, build: bool = True) -> None:
     dags = (stack.root / "dags").stat()
     if "AIRFLOW_UID" not in stack.settings and not dags.st_mode & os.X_OK and dags.st_uid:
         settings.remember(stack.root, {"AIRFLOW_UID": str(dags.st_uid)}, "Only this user can read dags/.")
+    backup.folder(stack).mkdir(parents=True, exist_ok=True)  # Docker would make it root's.
     images.ensure_bases(stack)
     if build:
         print("Building the images (some minutes the first time)")
-        wanted = [service for service in ("secrets", "sftp", "databricks") if service in stack.services]
+        wanted: list[str] = [service for service in ("secrets", "sftp", "databricks") if service in stack.services]
         wanted += [service for service in EXTRAS.values() if service in stack.services][:1]  # One image.
         done = stack.compose("build", *wanted, check=False, capture_output=True, text=True)
         if done.returncode:

@@ -32,8 +32,6 @@ def age(stack: Stack) -> Iterator[Finding]:
 
 def _first_start(stack: Stack) -> float | None:
     try:
-        return json.loads(stack.exec("airflow-scheduler", "cat", "/run/secrets/airflow/first_start").stdout)[
-            "at"
-        ]
+        return json.loads(stack.exec("airflow-scheduler", "cat", "/run/secrets/airflow/first_start").stdout)["at"]
     except Problem:
         return None

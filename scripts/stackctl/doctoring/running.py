@@ -67,6 +67,4 @@ def connections(stack: Stack) -> Iterator[Finding]:
 
 def _select(stack: Stack, query: str) -> list[dict[str, Any]]:
     as_json = f"SELECT coalesce(json_agg(found), '[]') FROM (\n{query}\n) found"
-    return json.loads(
-        stack.tool("psql", "airflow", "-At", "--file=-", stdin=as_json, timeout=PATIENCE).stdout
-    )
+    return json.loads(stack.tool("psql", "airflow", "-At", "--file=-", stdin=as_json, timeout=PATIENCE).stdout)

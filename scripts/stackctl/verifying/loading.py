@@ -15,7 +15,9 @@ PARSING_SECONDS = 120
 
 def load_twins(api: Api, dag_id: str) -> str:
     """Return the id of the DAG's twin, once it and every twin that it waits for is freshly parsed."""
-    named = _find(api, dag_id)
+    deadline = time.monotonic() + DISCOVERY_SECONDS  # Its file may be seconds old.
+    while (named := _find(api, dag_id)) is None and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
     twin = dag_id if named and _is_twin(named) else dag_id + SUFFIX
     if named is None and _find(api, twin) is None:
         raise Problem(f"There is no DAG {dag_id!r}. If its file is new or broken, run: scripts/stack check")

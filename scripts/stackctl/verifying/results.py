@@ -31,9 +31,7 @@ class Result:
 
 def results_of(api: Api, run: dict[str, Any], label: str = "") -> list[Result]:
     """All have passed only if the run is green and its verdict task says so too."""
-    tasks = [
-        task for task in task_instances(api, run["dag_id"], run["dag_run_id"]) if task["state"] != "removed"
-    ]
+    tasks = [task for task in task_instances(api, run["dag_id"], run["dag_run_id"]) if task["state"] != "removed"]
     tasks.sort(key=lambda task: (task["task_id"], task["map_index"]))
     checks = [task for task in tasks if task["task_id"].startswith(CHECKS)]
     verdict = next((task for task in tasks if task["task_id"] == VERDICT), None)

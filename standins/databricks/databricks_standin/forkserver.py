@@ -25,9 +25,7 @@ class Handler(socketserver.StreamRequestHandler):
         log = os.open(request["log"], os.O_WRONLY | os.O_APPEND)
         os.dup2(log, 1)
         os.dup2(log, 2)
-        outcome = notebook.execute(
-            request["path"], request["file"], request["parameters"], request["cluster"]
-        )
+        outcome = notebook.execute(request["path"], request["file"], request["parameters"], request["cluster"])
         self.wfile.write(json.dumps(outcome).encode() + b"\n")
 
 

@@ -9,9 +9,7 @@ from databricks_standin.protocol import Json, invalid, strings, unsupported
 MAX_BYTES = 10_000
 # Braces outside these namespaces, such as an unrendered {{ ds }}, stay as they are.
 REFERENCE = re.compile(r"\{\{\s*((?:job|task|tasks|workspace|backfill)\.[^{}\s]+)\s*\}\}")
-SUPPORTED = re.compile(
-    r"job\.(id|name|run_id|repair_count|parameters\..+)|task\.(name|run_id|execution_count)"
-)
+SUPPORTED = re.compile(r"job\.(id|name|run_id|repair_count|parameters\..+)|task\.(name|run_id|execution_count)")
 
 
 def checked(values: dict[str, str]) -> dict[str, str]:

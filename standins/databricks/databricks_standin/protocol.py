@@ -46,9 +46,7 @@ async def arguments(request: web.Request) -> Json:
     return {**request.query, **(body or {})}
 
 
-def integer(
-    fields: Json, name: str, default: int | None = None, least: int = 0, most: int = LARGEST_ID
-) -> int:
+def integer(fields: Json, name: str, default: int | None = None, least: int = 0, most: int = LARGEST_ID) -> int:
     """A whole number, which the provider often sends as a string. Required without a default."""
     value = fields.get(name)
     if value is None:

@@ -46,8 +46,7 @@ async def show(request: web.Request) -> web.Response:
 
 def _summary(run: Run) -> str:
     tasks = [
-        (a.key, a.number + 1, _state(a), a.cluster_id, _time(a.executed_at), _time(a.end_time))
-        for a in run.attempts
+        (a.key, a.number + 1, _state(a), a.cluster_id, _time(a.executed_at), _time(a.end_time)) for a in run.attempts
     ]
     clusters = [
         (c.id, c.job_cluster_key, c.spec.get("num_workers"), _time(c.start_time), _time(c.stop_time))

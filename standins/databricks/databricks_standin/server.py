@@ -68,9 +68,7 @@ def serve() -> None:
 
 async def _serve(settings: config.Config) -> None:
     _prepare_folders()
-    app = web.Application(
-        middlewares=[report_errors, require_token, faults.inject], client_max_size=MAX_BODY_BYTES
-    )
+    app = web.Application(middlewares=[report_errors, require_token, faults.inject], client_max_size=MAX_BODY_BYTES)
     app[CONFIG] = settings
     app[STORE] = Store(config.STATE / "state.sqlite")
     app[ENGINE] = Engine(settings, app[STORE])

@@ -73,8 +73,7 @@ class Store:
     def runs(self, job_id: int = 0, before: int = 0) -> Iterator[Run]:
         """Newest first. 0 leaves a filter out."""
         rows = self._db.execute(
-            "SELECT id FROM runs WHERE :job IN (0, job_id) AND (:before = 0 OR id < :before)"
-            " ORDER BY id DESC",
+            "SELECT id FROM runs WHERE :job IN (0, job_id) AND (:before = 0 OR id < :before) ORDER BY id DESC",
             {"job": job_id, "before": before},
         )
         return (self.run(run_id) for (run_id,) in rows.fetchall())

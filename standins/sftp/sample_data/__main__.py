@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from sample_data.drop import Drop
 from sample_data.generator import Generator, Refused
 
+EXTERNAL = Path("/run/secrets/sftp/external")  # Names the settings that point to outside systems.
 FIRST_START = Path("/run/secrets/sftp/first_start")
 HEARTBEAT = Path("/run/sample-data.beat")  # read by the health check
 SECONDS_BETWEEN_LOOKS = 10
@@ -24,9 +25,7 @@ def serve(generator: Generator) -> None:
     said = ""
     while True:
         try:
-            if written := generator.supply(
-                date.fromisoformat(start["day"]), start["samples"], datetime.now(UTC)
-            ):
+            if written := generator.supply(date.fromisoformat(start["day"]), start["samples"], datetime.now(UTC)):
                 print(f"Wrote {written} sample files.")
         except Refused as refusal:
             if str(refusal) != said:
@@ -40,9 +39,7 @@ def time_zone() -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError):
-        raise Refused(
-            f"STACK_TIMEZONE is {name!r}, which is no time zone. Use a name like Europe/London."
-        ) from None
+        raise Refused(f"STACK_TIMEZONE is {name!r}, which is no time zone. Use a name like Europe/London.") from None
 
 
 def main() -> None:
@@ -55,7 +52,8 @@ def main() -> None:
     write.add_argument("--to", dest="last", type=date.fromisoformat, required=True, metavar="DAY")
     args = parser.parse_args()
 
-    generator = Generator(Drop(Path("/srv/sftp"), owner="partner"), os.environ, time_zone())
+    settings = os.environ | dict.fromkeys(EXTERNAL.read_text().split(), "set")
+    generator = Generator(Drop(Path("/srv/sftp"), owner="partner"), settings, time_zone())
     if args.command == "serve":
         serve(generator)
     elif args.command == "write":

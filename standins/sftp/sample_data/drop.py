@@ -35,9 +35,7 @@ class Drop:
             yield
 
     def names(self) -> list[str]:
-        return sorted(
-            f"{folder}/{path.name}" for folder in FOLDERS for path in (self.root / folder).iterdir()
-        )
+        return sorted(f"{folder}/{path.name}" for folder in FOLDERS for path in (self.root / folder).iterdir())
 
     def is_foreign(self, name: str) -> bool:
         """Whether somebody else made this file, or changed it."""

@@ -68,9 +68,7 @@ class Generator:
             raise Refused(f"Sample data is off, because SAMPLE_DATA is {self.settings['SAMPLE_DATA']!r}.")
         for name in ("SFTP_HOST", "WAREHOUSE_URL"):
             if self.settings.get(name):
-                raise Refused(
-                    f"Sample data is off, because {name} is set: it never goes near an external system."
-                )
+                raise Refused(f"Sample data is off, because {name} is set: it never goes near an external system.")
         if stopped:
             raise Refused(
                 f"Sample data has stopped for good, because {stopped}. "

@@ -11,9 +11,7 @@ with (
     DatabricksWorkflowTaskGroup(
         "flow",
         job_clusters=[job_cluster("small", workers=1)],
-        notebook_params={
-            name: f"{{{{ dag_run.conf.get('{name}', '') }}}}" for name in ("marks", "failures", "hold")
-        },
+        notebook_params={name: f"{{{{ dag_run.conf.get('{name}', '') }}}}" for name in ("marks", "failures", "hold")},
     ),
 ):
     first, second = (

@@ -71,9 +71,7 @@ SAME_ROWS = {
     "space after separator": resaved(delimiter=";").replace(";", "; "),
     "column order": resaved(reversed),
     "extra columns": resaved(lambda row: ["x", *row, "x", ""]),
-    "header spelling": CLEAN.replace(
-        HEADER, 'INVOICE NO.,description ,invoice_date,"Unit\nPrice", Country\n'
-    ),
+    "header spelling": CLEAN.replace(HEADER, 'INVOICE NO.,description ,invoice_date,"Unit\nPrice", Country\n'),
     "empty rows": CLEAN.replace("\n", '\n\n  \n,,,,\n"",""\n'),
     "rows of separators": CLEAN + ",,,,\n",
     "title": '"Best" sales; 2010,,,,\nExported,2010-12-02\n\n' + CLEAN,
@@ -92,9 +90,7 @@ def test_only_pound_sign_is_on_the_last_line_of_a_large_file(read, encoding):
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
-@pytest.mark.parametrize(
-    "words", ["é", "€", "Côte d\u2019Ivoire", "½ °C ±", "“Größe” … ™", "A\u00a0B", "ÀÉÎÕÜ ñ ø"]
-)
+@pytest.mark.parametrize("words", ["é", "€", "Côte d\u2019Ivoire", "½ °C ±", "“Größe” … ™", "A\u00a0B", "ÀÉÎÕÜ ñ ø"])
 def test_western_text_in_each_encoding(read, encoding, words):
     assert read((HEADER + ROW.replace("MUG", words)).encode(encoding), LAYOUT)[0][1] == words
 
@@ -118,9 +114,7 @@ def test_declared_encoding_is_used(read, refusal):
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     block_bytes=st.sampled_from([64, 90, 4096]),
 )
-def test_any_text_survives_wherever_blocks_end(
-    read, monkeypatch, texts, separator, line_end, encoding, block_bytes
-):
+def test_any_text_survives_wherever_blocks_end(read, monkeypatch, texts, separator, line_end, encoding, block_bytes):
     monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
     monkeypatch.setattr("stackkit.intake.reading.header.SEARCHED_LINES", 1)
     rows = [HEADER.strip().split(","), *([1, each, AT, 1, "EIRE"] for each in texts)]
@@ -229,6 +223,4 @@ def test_mistaken_declarations_fail_at_once(declare, cause):
 
 def test_declaring_a_layout_imports_no_pyarrow():
     code = "import sys, stackkit.intake.reading; sys.exit('pyarrow' in sys.modules)"
-    assert (
-        subprocess.run([sys.executable, "-c", code], cwd=Path(stackkit.__file__).parents[1]).returncode == 0
-    )
+    assert subprocess.run([sys.executable, "-c", code], cwd=Path(stackkit.__file__).parents[1]).returncode == 0

@@ -147,9 +147,7 @@ def test_period_column_settles_day_and_month_for_the_others(read):
 
 def test_times_are_wall_clock_time_in_the_periods_zone(read):
     file = one_column("timestamp", "2011-06-01 00:30:00", period_column="value")
-    assert read(*file, start=datetime(2011, 6, 1, tzinfo=LONDON)) == [
-        (datetime(2011, 5, 31, 23, 30, tzinfo=UTC),)
-    ]
+    assert read(*file, start=datetime(2011, 6, 1, tzinfo=LONDON)) == [(datetime(2011, 5, 31, 23, 30, tzinfo=UTC),)]
 
 
 @pytest.mark.parametrize("hour", [0, 1])

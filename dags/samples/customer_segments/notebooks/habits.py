@@ -9,9 +9,9 @@ folder = dbutils.widgets.get("folder")
 
 # COMMAND ----------
 
-invoices = spark.read.schema(
-    "customer_id string, invoice_no string, sale_date date, amount decimal(38, 18)"
-).parquet(f"{folder}/invoices")
+invoices = spark.read.schema("customer_id string, invoice_no string, sale_date date, amount decimal(38, 18)").parquet(
+    f"{folder}/invoices"
+)
 
 is_order = ~F.col("invoice_no").startswith("C")
 habits = invoices.groupBy("customer_id").agg(

@@ -9,9 +9,9 @@ folder = dbutils.widgets.get("folder")
 
 # COMMAND ----------
 
-sales = spark.read.schema(
-    "sale_date date, invoice_no string, customer_id string, amount decimal(38, 18)"
-).parquet(f"{folder}/sales.parquet")
+sales = spark.read.schema("sale_date date, invoice_no string, customer_id string, amount decimal(38, 18)").parquet(
+    f"{folder}/sales.parquet"
+)
 
 invoices = (
     sales.where(F.col("sale_date") <= F.lit(day))

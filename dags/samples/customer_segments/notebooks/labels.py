@@ -8,9 +8,9 @@ folder = dbutils.widgets.get("folder")
 
 # COMMAND ----------
 
-scores = spark.read.schema(
-    "customer_id string, orders bigint, recency int, frequency int, value int"
-).parquet(f"{folder}/scores")
+scores = spark.read.schema("customer_id string, orders bigint, recency int, frequency int, value int").parquet(
+    f"{folder}/scores"
+)
 
 recent, away = F.col("recency") <= 2, F.col("recency") >= 4
 frequent = (F.col("frequency") <= 2) & (F.col("orders") > 1)

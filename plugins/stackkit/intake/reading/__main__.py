@@ -47,17 +47,12 @@ def period_of(source: Source, file_name: str, day: str | None, days: int) -> tup
     pattern = PurePosixPath(source.path).name
     spelling, example = ("%Y-%m-%dT%H", "2010-12-01T08") if hourly else ("%Y-%m-%d", "2010-12-01")
     try:
-        if day:
-            start = datetime.strptime(day, spelling)
-        else:
-            start = datetime.strptime(file_name.removesuffix(".gz"), pattern)
+        start = datetime.strptime(day, spelling) if day else datetime.strptime(file_name.removesuffix(".gz"), pattern)
     except ValueError:
         start = None
     # Part of the date may be in the folder's name, which a local file does not have.
     if start is None or not (day or all(code in pattern for code in ("%Y", "%m", "%d"))):
-        problem = (
-            f"--day is {day!r}" if day else f"The name {file_name!r} gives no day, as {source.path} would"
-        )
+        problem = f"--day is {day!r}" if day else f"The name {file_name!r} gives no day, as {source.path} would"
         raise SystemExit(f"{problem}. Give one like --day {example}.")
     if hourly:
         return start.replace(tzinfo=UTC), start.replace(tzinfo=UTC) + timedelta(hours=1)

@@ -16,9 +16,7 @@ _DATE_FORMATS = {
     MONTH_FIRST: ["%m %d %Y", "%m %d %y"],
     YEAR_FIRST: ["%y %m %d"],
 }
-_ISO = re.compile(
-    r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:\d\d)?|\d{8}(T\d{6}Z?)?", re.ASCII
-)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:\d\d)?|\d{8}(T\d{6}Z?)?", re.ASCII)
 _CLOCK = re.compile(
     r"[T\s](?P<hour>\d\d?):(?P<rest>\d\d(?::\d\d(?:[.,]\d{1,6})?)?)(?:(?<=[.,]\d{6})0{1,3})?"
     r"\s?(?:(?P<half>[AP])\.?M\.?)?\s?(?:(?P<utc>Z|UTC|GMT)|(?P<offset>[-+]\d\d(?::?\d\d)?))?$",
@@ -79,14 +77,11 @@ class Dates:
         orders = self.orders & found.keys()
         if not orders:
             usual = " or ".join(sorted(self.orders))
-            raise BadValue(
-                f"The file's dates are written {usual}, and read so this one does not fit. Correct it."
-            )
+            raise BadValue(f"The file's dates are written {usual}, and read so this one does not fit. Correct it.")
         meanings = sorted({found[order] for order in orders})
         if len(meanings) > 1:
             raise BadValue(
-                f"This can be {' or '.join(meanings)}. "
-                "Write it as YYYY-MM-DD, or declare the source's day_first."
+                f"This can be {' or '.join(meanings)}. Write it as YYYY-MM-DD, or declare the source's day_first."
             )
         self.orders = orders
         return meanings[0]
@@ -107,9 +102,7 @@ def _readings(value: str, in_period: bool) -> dict[str, datetime]:
             day, moment = (value[: clock.start()], _time(clock)) if clock else (value, time())
             found = {order: datetime.combine(each, moment) for order, each in _days(day, in_period).items()}
     if not found:
-        raise BadValue(
-            "This is not a date that can be read safely. Write it like 2010-12-31 or 2010-12-31 08:26:00."
-        )
+        raise BadValue("This is not a date that can be read safely. Write it like 2010-12-31 or 2010-12-31 08:26:00.")
     return found
 
 

@@ -70,9 +70,7 @@ def integer(value: str, mark: str | None) -> str:
 def decimal(value: str, mark: str | None, places: int) -> str:
     whole, _, part = f"{number(value, mark):f}".partition(".")
     if len(whole.lstrip("-")) > WHOLE_DIGITS:
-        raise BadValue(
-            f"This number has more than {WHOLE_DIGITS} digits before its decimal mark. Correct it."
-        )
+        raise BadValue(f"This number has more than {WHOLE_DIGITS} digits before its decimal mark. Correct it.")
     if part[places:].strip("0"):
         raise BadValue(f"Only {places} decimal places can be stored, and no amount is rounded. Send fewer.")
     return f"{whole}.{part[:places]}".removesuffix(".")

@@ -17,9 +17,7 @@ from stackkit.intake.reading.reader import Reader
 _ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 
 
-def copy_rows(
-    cursor: psycopg.Cursor[Any], table: str, reader: Reader, constants: Mapping[str, object]
-) -> int:
+def copy_rows(cursor: psycopg.Cursor[Any], table: str, reader: Reader, constants: Mapping[str, object]) -> int:
     target = sql.Identifier(*table.split("."))
     names = sql.SQL(", ").join(map(sql.Identifier, [*reader.layout.names, *constants]))
     # Postgres would round to fit a numeric(10, 2) without a word.
@@ -60,9 +58,7 @@ def _refusal(error: psycopg.Error, table: str, reader: Reader) -> RefusedFile:
         "Correct the row, or change the table.",
         file=reader.name,
     )
-    if place := re.search(
-        r"^COPY .*?, line (\d+)(?:, column (.*?):)?", error.diag.context or "", re.MULTILINE
-    ):
+    if place := re.search(r"^COPY .*?, line (\d+)(?:, column (.*?):)?", error.diag.context or "", re.MULTILINE):
         row = int(place[1]) - 1
         for batch in reader.batches():
             if row < len(batch.lines):

@@ -34,9 +34,7 @@ class Rule(NamedTuple):
 
 
 class Reader:
-    def __init__(
-        self, path: str | Path, layout: Layout, start: datetime, end: datetime, name: str | None
-    ) -> None:
+    def __init__(self, path: str | Path, layout: Layout, start: datetime, end: datetime, name: str | None) -> None:
         self.path = Path(path)
         self.layout = layout
         self.name = name or self.path.name
@@ -127,9 +125,7 @@ class Reader:
                 except OverflowError:
                     raise BadValue("This is out of range. Correct it.") from None
             if column.required:
-                raise BadValue(
-                    "The value is missing. Fill it in, or remove the row if it is a total or a note."
-                )
+                raise BadValue("The value is missing. Fill it in, or remove the row if it is a total or a note.")
             return value if value and column.kind == "text" else None
 
         # Only dates repeat enough, and cost enough, to be worth the memory.

@@ -120,9 +120,7 @@ def _split_any(block: Block, following: Iterator[Block], header: Header) -> Iter
             starts.append(line)
             open_ended = not lines.row[-1].endswith((b"\n", b"\r", b'"'))
         if rows:
-            cells = {
-                name: pa.array([row[at] for row in rows], pa.string()) for name, at in header.places.items()
-            }
+            cells = {name: pa.array([row[at] for row in rows], pa.string()) for name, at in header.places.items()}
             yield Rows(cells, starts, open_ended)
 
 

@@ -27,8 +27,6 @@ def identifier(value: str) -> str:
             "Export it again with the column formatted as text."
         )
     if _GROUPED.fullmatch(value):
-        raise BadValue(
-            "This identifier is written as an amount. Export it again with the column formatted as text."
-        )
+        raise BadValue("This identifier is written as an amount. Export it again with the column formatted as text.")
     whole = _WHOLE.fullmatch(value)
     return whole[1] if whole else value

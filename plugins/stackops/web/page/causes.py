@@ -107,9 +107,7 @@ def _follow(view: View, readable: Collection[str], dag_id: str, period: Period, 
     except BrokenLink as error:
         return Step(f"{words}, but {error}".removesuffix("."), task)
     view.history.load(link.upstream, upstream.shape.periods(), periods)
-    verdicts = {
-        each: judge(upstream.shape, parts, {each: view.run(link.upstream, each)}).verdict for each in periods
-    }
+    verdicts = {each: judge(upstream.shape, parts, {each: view.run(link.upstream, each)}).verdict for each in periods}
     for wanted in (Verdict.FAILED, Verdict.WAITING):
         if holding := [each for each in periods if verdicts[each] == wanted]:
             return Step(words, task, (link.upstream, holding[0]), wanted == Verdict.FAILED)

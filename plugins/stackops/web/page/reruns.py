@@ -76,7 +76,7 @@ def _downstream(view: View, dag_id: str, links: list[Link], steps: Steps) -> dic
     held: dict[Period, set[Action]] = defaultdict(set)
     for link in links:
         upstream = steps[link.upstream]
-        for period in plan._waiting_for(view, dag_id, link, set(upstream)):
+        for period in plan.waiting_for(view, dag_id, link, set(upstream)):
             above = {upstream.get(each) for each in view.upstream_periods(dag_id, period, link)}
             reasons = held[period]
             if Action.LEFT in above or (Action.FOLLOWS in above and not link.follow):

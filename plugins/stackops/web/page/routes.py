@@ -25,9 +25,7 @@ router = APIRouter(prefix="/pipelines", dependencies=[Depends(get_user)])
 
 FILES = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'self'"
-    ),
+    "Content-Security-Policy": ("default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'self'"),
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
 }
@@ -152,9 +150,7 @@ def _require_dag(view: View, visible: set[str], dag_id: str) -> None:
         raise HTTPException(404, no_such_dag(dag_id, ()))
 
 
-def _allowed_steps(
-    user: Any, visible: set[str], view: View, dag_id: str, first: date, last: date
-) -> reruns.Steps:
+def _allowed_steps(user: Any, visible: set[str], view: View, dag_id: str, first: date, last: date) -> reruns.Steps:
     _require_dag(view, visible, dag_id)
     try:
         grid.days(first, last)
@@ -174,9 +170,7 @@ def _allowed_steps(
 def _describe_run(view: View, visible: set[str], dag_id: str, period: Period, state: str) -> dict[str, Any]:
     run = view.run(dag_id, period)
     own = causes.Place(dag_id, run.run_id, None) if run and run.live else None
-    cause = (
-        causes.explain(view, visible, dag_id, period) if state in ("waiting", "failed", "missing") else None
-    )
+    cause = causes.explain(view, visible, dag_id, period) if state in ("waiting", "failed", "missing") else None
     root = cause.place if cause and cause.place and cause.place.task_id else None
     return {
         "label": view.cadence(dag_id).label(period),
