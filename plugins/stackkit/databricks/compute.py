@@ -4,6 +4,7 @@ from copy import deepcopy
 from typing import Any
 
 from stackkit.databricks.hook import WorkspaceHook
+from stackkit.databricks.twin_jobs import set_apart
 
 SHARED_CLUSTER = "<existing_cluster_id of the connection>"
 
@@ -25,6 +26,7 @@ def complete(settings: Json, hook: WorkspaceHook, dag_id: str) -> Json:
     """A copy of a job's or a one-time run's settings, made whole for the hook's workspace."""
     settings = deepcopy(settings)
     _move_single_task(settings)
+    set_apart(settings)
     dropped = set()
     for shared in settings.get("job_clusters", []):
         _fill_cluster(shared, hook)

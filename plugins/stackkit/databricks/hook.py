@@ -13,6 +13,7 @@ from tenacity import RetryCallState, retry_if_exception, stop_before_delay, wait
 
 from stackkit.databricks.private import OpenHook
 from stackkit.databricks.runs import Run, has_ended
+from stackkit.databricks.twin_jobs import own_job_name
 
 DEFAULT_CONNECTION = "databricks_default"
 PAID_CLUSTERS = "DATABRICKS_ALLOW_PAID_CLUSTERS"
@@ -116,6 +117,9 @@ class WorkspaceHook(OpenHook):
     def _has_moved_on(self, run: Run) -> bool:
         now = self.get_run(run["run_id"])
         return not has_ended(now) or len(now.get("tasks", [])) != len(run.get("tasks", []))
+
+    def find_job_id_by_name(self, job_name: str) -> int | None:
+        return super().find_job_id_by_name(own_job_name(job_name))
 
     def oldest_job(self, name: str) -> int | None:
         jobs = sorted(self.list_jobs(job_name=name), key=lambda job: (job["created_time"], job["job_id"]))
