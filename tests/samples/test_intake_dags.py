@@ -80,6 +80,15 @@ def test_web_events_loads_both_targets(airflow_db, sftp_server, warehouse):
     assert query(warehouse, "SELECT outcome, row_count FROM intake_accepted") == [("removed", 0)]
 
 
+def test_a_file_that_only_a_check_refuses_is_not_archived(airflow_db, sftp_server, warehouse):
+    sftp_server.put("web_events_2012-03-02T05.csv", EVENTS.replace(b"03-01", b"03-02"), "web_events", age=OLD)
+
+    run = web_events_dag.dag.test(logical_date=datetime(2012, 3, 2, 5, tzinfo=UTC))
+
+    assert (states(run)["load"], states(run)["archive"]) == ("failed", "success")
+    assert not Path(os.environ["STACK_DATA_DIR"], "archive/web_events/2012-03-02/05.parquet").exists()
+
+
 def test_an_hour_without_a_file_is_skipped(airflow_db, sftp_server, warehouse):
     run = web_events_dag.dag.test(logical_date=datetime(2012, 3, 1, 6, tzinfo=UTC))
 

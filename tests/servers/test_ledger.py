@@ -9,9 +9,11 @@ from datetime import date
 
 import pyarrow.parquet
 import pytest
+from airflow.sdk import DAG
+from airflow.sdk.exceptions import AirflowFailException
 
 from stackkit.intake import ledger, load
-from stackkit.intake.archive import archived_hash, write_archive
+from stackkit.intake.archive import publish, write_draft
 from stackkit.intake.drop import Drop
 from stackkit.intake.fetch import Unsteady
 from stackkit.intake.reading import RefusedFile
@@ -149,12 +151,36 @@ def test_the_check_notices_a_table_that_was_edited(warehouse):
 
 
 def test_a_refused_file_leaves_the_archive_whole(sftp_server, tmp_path):
-    target = tmp_path / "day.parquet"
-    write_archive(ORDERS, period_of(DAY), "sftp_default", target)
+    target, sha256 = tmp_path / "day.parquet", hashlib.sha256(FILE).hexdigest()
+    write_draft(ORDERS, period_of(DAY), "sftp_default", target)
+    assert publish(target, sha256)
     sftp_server.put(NAME, orders_file(5, "much"), age=OLD)
 
     with pytest.raises(RefusedFile):
-        write_archive(ORDERS, period_of(DAY), "sftp_default", target)
+        write_draft(ORDERS, period_of(DAY), "sftp_default", target)
 
+    assert publish(target, sha256)
     assert pyarrow.parquet.read_table(tmp_path)["amount"].to_pylist() == [1, 2]
-    assert archived_hash(target) == hashlib.sha256(FILE).hexdigest()
+
+
+def test_the_check_publishes_only_the_file_that_was_loaded(sftp_server, tmp_path, monkeypatch):
+    monkeypatch.setattr("stackkit.intake.operators.run_period", lambda context: period_of(DAY))
+    monkeypatch.setattr("stackkit.intake.operators.output_path", tmp_path.joinpath)
+    source = replace(ORDERS, archive="%Y-%m-%d.parquet")
+    sftp_server.put(NAME, orders_file(1), age=OLD)
+
+    with pytest.raises(AirflowFailException, match="changed since it was loaded"):
+        source.check().execute({})
+    assert not (tmp_path / "2012-03-01.parquet").exists()
+
+    sftp_server.put(NAME, FILE, age=OLD)
+    source.check().execute({})
+    assert pyarrow.parquet.read_table(tmp_path)["amount"].to_pylist() == [1, 2]
+
+
+def test_an_archive_that_no_check_follows_says_so():
+    with DAG("orders"):
+        task = replace(ORDERS, archive="%Y-%m-%d.parquet").write_archive()
+
+    with pytest.raises(AirflowFailException, match=r"Put check\(\) after archive"):
+        task.execute({})

@@ -1,9 +1,11 @@
-"""Keeps a period's rows as a Parquet file."""
+"""Keeps a period's rows as a Parquet file. It stays a draft until the warehouse has accepted the same file."""
 
 from __future__ import annotations
 
 import fcntl
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,12 +21,9 @@ if TYPE_CHECKING:
 HASH = b"source_sha256"
 
 
-def write_archive(source: Source, period: Period, sftp_conn_id: str, target: Path) -> None:
-    """Readers see the earlier archive or the new one, never part of one."""
-    # Parquet readers pass over names that begin with a dot.
-    unfinished, lock = (target.with_name(f".{target.name}.{ending}") for ending in ("part", "lock"))
-    with lock.open("w") as held:
-        fcntl.flock(held, fcntl.LOCK_EX)  # Before the download, so that the last writer has the newest file.
+def write_draft(source: Source, period: Period, sftp_conn_id: str, target: Path) -> None:
+    unfinished = _hidden(target, "part")
+    with _locked(target):  # Before the download, so that the last writer has the newest file.
         try:
             with fetched(sftp_conn_id, source.slot(period).path) as file, unfinished.open("wb") as output:
                 start, end = source.bounds(period)
@@ -37,13 +36,31 @@ def write_archive(source: Source, period: Period, sftp_conn_id: str, target: Pat
                         writer.write_batch(batch)
                 output.flush()
                 os.fsync(output.fileno())
-            unfinished.replace(target)
+            unfinished.replace(_hidden(target, "draft"))
         finally:
             unfinished.unlink(missing_ok=True)
 
 
-def archived_hash(target: Path) -> str | None:
-    """The SHA-256 of the file that the archive was made from."""
-    if not target.exists():
-        return None
-    return str((pyarrow.parquet.read_schema(target).metadata or {}).get(HASH, b"").decode())
+def publish(target: Path, sha256: str | None) -> bool:
+    """Move the draft into place if it was made from the file with this hash. True if the archive now is."""
+    draft = _hidden(target, "draft")
+    with _locked(target):
+        if _made_from(draft, sha256):
+            draft.replace(target)
+        return _made_from(target, sha256)
+
+
+def _made_from(path: Path, sha256: str | None) -> bool:
+    return path.exists() and (pyarrow.parquet.read_schema(path).metadata or {}).get(HASH, b"").decode() == sha256
+
+
+def _hidden(target: Path, ending: str) -> Path:
+    """Parquet readers pass over names that begin with a dot."""
+    return target.with_name(f".{target.name}.{ending}")
+
+
+@contextmanager
+def _locked(target: Path) -> Iterator[None]:
+    with _hidden(target, "lock").open("w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        yield

@@ -46,19 +46,19 @@ class FileToPostgresOperator(SourceOperator):
 
 
 class FileToParquetOperator(SourceOperator):
-    """Writes the period's archive, and returns its path."""
+    """Drafts the period's archive, which the check moves into place."""
 
-    def execute(self, context: Any) -> str:
-        from stackkit.intake.archive import write_archive
+    def execute(self, context: Any) -> None:
+        from stackkit.intake.archive import write_draft
 
-        target = self.archive_path(context)
+        if not any(isinstance(task, LedgerCheckOperator) for task in self.get_flat_relatives(upstream=False)):
+            raise AirflowFailException(f"Nothing would move this archive into place. Put check() after {self.task_id}.")
         with _no_retry_after(RefusedFile, Denied):
-            write_archive(self.source, run_period(context), self.sftp_conn_id, target)
-        return str(target)
+            write_draft(self.source, run_period(context), self.sftp_conn_id, self.archive_path(context))
 
 
 class LedgerCheckOperator(SourceOperator):
-    """Compares the table, and the archive if there is one, with the ledger."""
+    """Compares the table with the ledger, and publishes the archive if there is one."""
 
     def execute(self, context: Any) -> None:
         from stackkit.intake import ledger
@@ -69,13 +69,23 @@ class LedgerCheckOperator(SourceOperator):
             entry = compare_with_ledger(db, self.source, period)
         self.log.info("%s holds the file's %d rows.", self.source.table, entry.row_count)
         if self.source.archive:
-            from stackkit.intake.archive import archived_hash, write_archive
+            with _no_retry_after(OutOfStep, RefusedFile, Denied):
+                self._publish_archive(context, entry.sha256)
 
-            # The file changed between the two downloads. If the table is behind, the watcher sees it.
-            if archived_hash(target := self.archive_path(context)) != entry.sha256:
-                self.log.info("%s is from another version of the file. Writing it again.", target)
-                with _no_retry_after(RefusedFile, Denied):
-                    write_archive(self.source, period, self.sftp_conn_id, target)
+    def _publish_archive(self, context: Any, sha256: str | None) -> None:
+        from stackkit.intake.archive import publish, write_draft
+        from stackkit.intake.load import OutOfStep
+
+        target = self.archive_path(context)
+        if publish(target, sha256):
+            return
+        self.log.info("No draft of %s is from the file that was loaded. Writing it again.", target)
+        write_draft(self.source, run_period(context), self.sftp_conn_id, target)
+        if not publish(target, sha256):
+            raise OutOfStep(
+                f"The file has changed since it was loaded, so {target} was left as it is. "
+                "A correction runs again by itself; otherwise clear the whole run."
+            )
 
 
 @contextmanager
