@@ -23,7 +23,9 @@ RUN python3 -m venv /opt/venv \
  && uv pip install --quiet --python /opt/venv --no-cache --compile-bytecode --require-hashes -r /tmp/requirements.txt
 
 COPY config/entrypoint /entrypoint
+# @task.virtualenv looks for a `python` outside our own environment.
 RUN chmod 755 /entrypoint \
+ && ln -s /usr/bin/python3 /usr/local/bin/python \
  && install -d -o airflow -g 0 -m 2775 /home/airflow /opt/airflow /opt/airflow/logs /opt/airflow/data
 
 ENV AIRFLOW_HOME=/opt/airflow HOME=/home/airflow LANG=C.UTF-8 PYTHONUNBUFFERED=1 \

@@ -1,9 +1,11 @@
-"""Imports, once, what every forked task or DAG parser would otherwise import for itself."""
+"""Does once, before the fork, what every task or DAG parser would otherwise do for itself."""
 
 import gc
 from importlib import import_module
 
 from airflow import plugins_manager
+from airflow.sdk.listener import get_listener_manager
+from airflow.sdk.providers_manager_runtime import ProvidersManagerTaskRuntime
 
 FOR_PARSING = [
     "airflow.providers.common.sql.operators.sql",
@@ -11,7 +13,9 @@ FOR_PARSING = [
     "airflow.providers.standard.decorators.python",
     "airflow.providers.standard.operators.bash",
     "airflow.providers.standard.operators.empty",
+    "airflow.sdk.definitions.decorators",
     "airflow.sdk.execution_time.task_runner",
+    "stackkit.alerts.deadline",
     "stackkit.alerts.failure",
     "stackkit.databricks",
     "stackkit.intake.operators",
@@ -23,7 +27,10 @@ FOR_PARSING = [
 ]
 FOR_TASKS = [
     "airflow.dag_processing.dagbag",
+    "airflow.sdk.execution_time.cache",
     "airflow.sdk.execution_time.supervisor",
+    "airflow.sdk.lineage",
+    "pandas",  # pyarrow imports it on first use.
     "stackkit.intake.load",
     "stackkit.intake.reading.postgres",
     "stackkit.intake.reading.reader",
@@ -34,6 +41,9 @@ FOR_TASKS = [
 def preload_for_parsing() -> None:
     for name in FOR_PARSING:
         import_module(name)
+    providers = ProvidersManagerTaskRuntime()
+    providers.initialize_providers_taskflow_decorator()
+    providers.initialize_providers_asset_uri_resources()
     plugins_manager.get_timetables_plugins()  # Loads every plugin, the providers' too.
     gc.freeze()  # The collector would otherwise touch, and so copy, these pages in each child.
 
@@ -41,4 +51,6 @@ def preload_for_parsing() -> None:
 def preload_for_tasks() -> None:
     for name in FOR_TASKS:
         import_module(name)
+    ProvidersManagerTaskRuntime().initialize_providers_hooks()
+    get_listener_manager()
     preload_for_parsing()

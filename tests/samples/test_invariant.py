@@ -5,6 +5,7 @@ from datetime import date, timedelta
 
 import pytest
 
+from stackctl.api import ApiError
 from support.following import settle
 from support.sales import assert_invariant, invariant_holds, sales_file
 from support.waiting import wait_until
@@ -96,7 +97,10 @@ def test_a_random_mix_of_uploads_clears_and_backfills(stack, seed):
         if action == "upload":
             send(stack, files, days[first : last + 1], seed=step)
         elif action == "clear":
-            stack.clear(dag_id, stack.periods(dag_id, days[first])[0]["run_id"])
+            try:
+                stack.clear(dag_id, stack.periods(dag_id, days[first])[0]["run_id"])
+            except ApiError as error:
+                assert error.status == 409  # The keeper cleared the same run at the same moment.
         else:
             backfill(stack, dag_id, days[first : last + 1], "--rerun")
     ends_right(stack, files)

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from stackctl.api import Api
+
 PATIENCE = 60_000  # Milliseconds.
 
 
@@ -44,12 +46,13 @@ def new_page(browser, url, login=None):
 def new_user(stack, role=None, rights=()):
     """With one of Airflow's roles, or with a new one that has those pairs of an action and a resource."""
     name = f"user-{secrets.token_hex(4)}"
+    api = Api(stack.api.url, lambda: {key: admin(stack)[key] for key in ("username", "password")})
     if not role:
         actions = [{"action": {"name": action}, "resource": {"name": resource}} for action, resource in rights]
-        stack.api.post("/roles", {"name": (role := name), "actions": actions}, prefix="/auth/fab/v1")
+        api.post("/roles", {"name": (role := name), "actions": actions}, prefix="/auth/fab/v1")
     login = {"username": name, "password": secrets.token_hex(12)}
     person = {"email": f"{name}@example.com", "first_name": name, "last_name": "Test"}
-    stack.api.post("/users", login | person | {"roles": [{"name": role}]}, prefix="/auth/fab/v1")
+    api.post("/users", login | person | {"roles": [{"name": role}]}, prefix="/auth/fab/v1")
     return login
 
 

@@ -85,7 +85,7 @@ with make("impatient"):
     CrashesOnce(
         task_id="wait",
         external_dag_id="never_on",
-        link_options={"follow": True},
+        link_options={"follow": True, "offset_seconds": 0},
         timeout=4,
         retries=1,
         retry_delay=timedelta(),
