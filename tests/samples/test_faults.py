@@ -12,7 +12,7 @@ from support import faults
 from support.sales import assert_invariant, sales_file
 from support.waiting import wait_until
 
-pytestmark = [pytest.mark.faults, pytest.mark.disruptive]
+pytestmark = [pytest.mark.faults, pytest.mark.disruptive, pytest.mark.usefixtures("in_step")]
 
 CRASHED = [
     "airflow-worker",

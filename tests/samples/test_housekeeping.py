@@ -8,7 +8,7 @@ from support.following import settle, times_run
 from support.sales import assert_invariant, invariant_holds, sales_file
 from support.waiting import wait_until
 
-pytestmark = [pytest.mark.disruptive, pytest.mark.long]
+pytestmark = [pytest.mark.disruptive, pytest.mark.long, pytest.mark.usefixtures("in_step")]
 
 DAGS = ("sales", "customers")
 CLEAN = ("python", "-m", "stackops.keeper.housekeeping")

@@ -10,6 +10,8 @@ from support.following import settle
 from support.sales import assert_invariant, invariant_holds, sales_file
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.usefixtures("in_step")
+
 DAGS = ("sales", "customers")
 
 
@@ -68,6 +70,7 @@ def test_customers_fails_with_sales_and_recovers_with_it(stack):
     stack.wait_for_day("customers", day)
 
 
+@pytest.mark.long
 def test_a_good_file_and_then_a_refused_one_while_customers_is_paused(stack):
     [day] = days = days_from("2011-02-07", 1)
     files = load(stack, days)

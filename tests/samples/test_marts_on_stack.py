@@ -3,6 +3,8 @@
 from datetime import date, datetime
 from urllib.parse import quote
 
+import pytest
+
 from support.sales import sales_file
 
 FIRST, SECOND = date(2015, 3, 2), date(2015, 3, 3)
@@ -28,6 +30,7 @@ def build(stack, day):
     return tasks
 
 
+@pytest.mark.long
 def test_marts_builds_from_nothing_and_then_adds_a_day(stack):
     stack.sql("DROP SCHEMA IF EXISTS marts CASCADE")
     build(stack, FIRST)

@@ -50,7 +50,7 @@ def test_a_day_equals_plain_sql_and_takes_two_clusters_for_four_notebooks(stack,
 
 @pytest.mark.long
 def test_a_weeks_backfill_overlaps_and_executes_each_notebook_once_a_day(stack, standin):
-    backfill(stack, days := [date(2013, 2, 4) + timedelta(days=n) for n in range(7)])
+    backfill(stack, days := [date(2013, 2, 18) + timedelta(days=n) for n in range(7)])
 
     folders, spans = Counter(), []
     for day in days:

@@ -74,6 +74,7 @@ def test_verify_customer_segments(stack):
     assert "PASS  equals_plain_sql" in stack.cli("verify", "customer_segments", "--date", day).stdout
 
 
+@pytest.mark.long
 def test_hello_file_holds_with_two_workers(stack):
     def workers_of_a_passing_run():
         assert "PASS  file_exists" in stack.cli("verify", "hello_file", "--date", "2014-03-05").stdout

@@ -185,7 +185,7 @@ def test_a_viewer_finds_the_page_in_the_menu(stack, visit):
 
 
 def test_a_user_with_rights_to_one_dag_sees_and_reruns_no_other(stack, visit):
-    day, dags = "2005-06-01", CHAIN[:3]
+    day, dags = "2005-06-02", CHAIN[:3]
     run_id = stack.trigger("page_middle", day)
     rights = [(can, what) for can in ("can_read", "can_edit") for what in ("DAG:page_middle", "DAG Runs")]
     page = visit(new_user(stack, rights=rights))

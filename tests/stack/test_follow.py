@@ -122,6 +122,7 @@ def test_earlier_days_still_follow_after_the_time_of_day_has_changed(stack):
     wait_until(lambda: times_run(stack, dags, day) == dict.fromkeys(dags, TWICE), "the follow", timeout=180)
 
 
+@pytest.mark.long
 def test_days_that_the_scheduler_stepped_over_get_a_run(stack):
     source = """
 from datetime import date, timedelta

@@ -30,6 +30,7 @@ def test_plain_up_under_compose_1_passes_the_smoke_test_with_any_user_and_awkwar
     assert own.exec("airflow-worker", "id", "-u").stdout == "4242\n"
 
 
+@pytest.mark.long
 def test_a_start_that_would_do_harm_stops_and_then_everything_is_still_there(own):
     own.cli("sql", "CREATE TABLE kept AS SELECT 42 AS answer")
     run_id = own.trigger("smoke", conf={"word": "lasting"})

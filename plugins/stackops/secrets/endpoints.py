@@ -18,7 +18,7 @@ DATABASES = {
 }
 STANDIN_WORKSPACE = {
     "node_type": "local",
-    "runtime": "local",
+    "runtime": "17.3.x-scala2.13",
     "volume": "/Volumes/main/default/airflow",
     "existing_cluster_id": "local-shared",
 }
