@@ -58,7 +58,7 @@ def strike_during_backfill(stack, fault, dag_id, first, days, busy):
         "--to",
         str(max(files)),
     ]
-    tasks = f"""SELECT t.end_date FROM task_instance t JOIN dag_run USING (dag_id, run_id)
+    tasks = f"""SELECT t.end_date, t.id FROM task_instance t JOIN dag_run USING (dag_id, run_id)
                 WHERE logical_date::date BETWEEN '{first}' AND '{max(files)}'"""
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as backfill:
         try:
@@ -82,7 +82,7 @@ def strike_during_backfill(stack, fault, dag_id, first, days, busy):
     [name if name in ON_EVERY_COMMIT else pytest.param(name, marks=pytest.mark.long) for name in FAULTS],
 )
 def test_the_backfill_finishes_and_the_invariant_holds(stack, name):
-    first = date(2007, 1, 1) + timedelta(days=20 * list(FAULTS).index(name))
+    first = date(2007, 3, 1) + timedelta(days=20 * list(FAULTS).index(name))
     strike_during_backfill(
         stack, FAULTS[name], "customers", first, 8, "task_id = 'load' AND t.state IN ('queued', 'running')"
     )
