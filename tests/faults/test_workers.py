@@ -1,11 +1,12 @@
 """Workers that stall, stop or are too few."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from support.faults import inspect
+from support.faults import empty_redis, inspect
 from support.waiting import wait_until
 
 pytestmark = [pytest.mark.faults, pytest.mark.disruptive, pytest.mark.long]
@@ -14,6 +15,13 @@ pytestmark = [pytest.mark.faults, pytest.mark.disruptive, pytest.mark.long]
 def control(stack, command):
     script = f"from airflow.providers.celery.executors.celery_executor import app; assert app.control.{command}"
     stack.exec("airflow-scheduler", "python", "-c", script)
+
+
+@contextmanager
+def serving(stack):
+    control(stack, "add_consumer('unserved', reply=True, timeout=30, limit=1)")
+    yield
+    control(stack, "cancel_consumer('unserved', reply=True, timeout=30, limit=1)")
 
 
 def test_a_worker_that_answers_pings_but_takes_no_work_is_restarted(stack):
@@ -25,6 +33,16 @@ def test_a_worker_that_answers_pings_but_takes_no_work_is_restarted(stack):
     )
     assert stack.finish("smoke", stack.trigger("smoke")) == "success"
     assert inspect(worker, ".State.StartedAt") > started
+
+
+def test_a_queued_task_that_redis_lost_is_sent_again_and_uses_no_retry(stack):
+    run_id = stack.trigger("no_free_slot")
+    length = "REDISCLI_AUTH=$(cat /run/secrets/redis/password) redis-cli llen unserved"
+    wait_until(lambda: stack.exec("redis", "sh", "-c", length).stdout.strip() == "1", "the message")
+    empty_redis(stack)
+    with serving(stack):
+        assert stack.finish("no_free_slot", run_id) == "success"
+    assert stack.task("no_free_slot", run_id, "wait")["try_number"] == 1
 
 
 def test_a_stopping_worker_lets_its_tasks_finish(stack):
@@ -47,6 +65,6 @@ def test_a_task_that_waits_a_quarter_of_an_hour_for_a_slot_is_not_failed(stack):
     stack.wait_for_task("no_free_slot", run_id, "wait", "queued")
     enough = datetime.now(UTC) + timedelta(minutes=15)
     wait_until(lambda: datetime.now(UTC) > enough, "a quarter of an hour", timeout=1000, interval=5)
-    control(stack, "add_consumer('unserved', reply=True, timeout=30, limit=1)")
-    assert stack.finish("no_free_slot", run_id) == "success"
+    with serving(stack):
+        assert stack.finish("no_free_slot", run_id) == "success"
     assert stack.task("no_free_slot", run_id, "wait")["try_number"] == 1
