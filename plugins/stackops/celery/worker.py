@@ -33,6 +33,8 @@ def keep_memory_shared(**_: Any) -> None:
 
 @signals.worker_ready.connect
 def start_watch(sender: Any, **_: Any) -> None:
+    # When a slot frees up, Celery asks Redis for more only at its loop's next turn, up to two seconds later.
+    sender.hub.call_repeatedly(0.1, lambda: None)
     Thread(target=Watch(sender).keep, daemon=True).start()
 
 
