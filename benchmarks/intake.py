@@ -25,7 +25,6 @@ from stackkit.intake.reading import Column, Layout, copy_file
 
 TIME_TARGET, MEMORY_TARGET = 3.0, 1.5
 DAY = datetime(2010, 12, 1, tzinfo=UTC)
-COUNTRY = "United Kingdom"
 LAYOUT = Layout(
     [
         Column("InvoiceNo", "invoice_no", "identifier"),

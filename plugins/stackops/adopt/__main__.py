@@ -58,16 +58,14 @@ def replace(vault: Vault, folder: Path) -> None:
         print(f"What was here before is in the backup {archive.save(vault, 'before-adopt').name}.")
     script, stopped = folder / "adopted.sql", "The adoption stopped, and can be run again."
     _run(["pg_dump", "--no-owner", "--no-privileges", f"--file={script}"], _copy_url(vault), stopped)
-    strict = ["psql", "-Xq", "--single-transaction", "--set=ON_ERROR_STOP=1"]
-    load = [*strict, "--command", restore.EMPTY_THE_DATABASE, "--file", str(script)]
-    _run(load, endpoints.metadata_url(vault), stopped)
+    restore.replace_with_script(script, endpoints.metadata_url(vault))
     _as_superuser(vault, DROP_THE_COPY)
 
 
 def finish(vault: Vault, _: Path) -> None:
     with psycopg.connect(endpoints.metadata_url(vault)) as metadata:
         for name in convert.put_back(metadata):
-            print(f"Your connection {name} stays in place of the stack's, until its settings in .env change.")
+            print(f"Your connection {name} stays in place of the stack's, until .env names another server.")
 
 
 def _has_history(vault: Vault) -> bool:

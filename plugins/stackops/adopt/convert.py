@@ -1,12 +1,12 @@
 """Makes an old metadata database fit for this stack. Plain SQL, since it is not migrated yet."""
 
 import secrets
-from importlib.metadata import files
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from psycopg import Connection, sql
 from werkzeug.security import check_password_hash, generate_password_hash
 
+from stackops.backup.restore import airflow_knows
 from stackops.errors import Problem
 
 # Table, the column that names a row, the secret column, and the flag that says whether it is encrypted.
@@ -33,9 +33,8 @@ def check_version(database: Connection) -> None:
         raise Problem("This database is from a stack like this one. Use `backup` and `restore` for that.")
     if not (_exists(database, "alembic_version") and _exists(database, "dag_version")):
         raise Problem("This is not a database of Airflow 3. Upgrade Airflow 2 first. Nothing was changed.")
-    scripts = [file for file in files("apache-airflow-core") or [] if file.match("migrations/versions/*.py")]
     for (revision,) in database.execute("SELECT version_num FROM alembic_version"):
-        if not any(f'revision = "{revision}"' in script.read_text() for script in scripts):
+        if not airflow_knows(revision):
             raise Problem("This database is from a newer Airflow. Upgrade this stack. Nothing was changed.")
 
 

@@ -29,7 +29,7 @@ def unpack(source: IO[bytes], folder: Path) -> dict[str, Any]:
         manifest = json.loads((folder / "manifest.json").read_text())
         if manifest["kind"] != archive.KIND:
             raise ValueError
-        if manifest["format"] > archive.FORMAT or not _airflow_knows(manifest["revision"]):
+        if manifest["format"] > archive.FORMAT or not airflow_knows(manifest["revision"]):
             raise Problem("This backup is from a newer release. Upgrade the stack first. Nothing was changed.")
         for name in REQUIRED | set(manifest["sha256"]):
             if archive.checksum(folder / name) != manifest["sha256"][name]:
@@ -39,7 +39,7 @@ def unpack(source: IO[bytes], folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def _airflow_knows(revision: str) -> bool:
+def airflow_knows(revision: str) -> bool:
     """Whether this Airflow has the migration that the backup's database is at."""
     versions = distribution("apache-airflow-core").locate_file("airflow/migrations/versions")
     return any(f'revision = "{revision}"' in path.read_text() for path in Path(str(versions)).glob("*.py"))
@@ -65,13 +65,19 @@ def restore_data(folder: Path) -> None:
         (archive.FILES / "data").chmod(0o2775)
 
 
+def replace_with_script(script: Path, url: str) -> None:
+    """Empty the database and run a dump in SQL on it, in one transaction."""
+    target, environment = archive.libpq(url)
+    _run(["sed", "--in-place", "1,30{/^SET transaction_timeout/d}", str(script)])  # Unknown before Postgres 17.
+    strict = ["psql", "-Xq", "--single-transaction", "--set=ON_ERROR_STOP=1", target]
+    _run([*strict, "--command", EMPTY_THE_DATABASE, "--file", str(script)], environment)
+
+
 def _replace_database(dump: Path, url: str) -> None:
     script, listing = dump.with_suffix(".sql"), dump.with_suffix(".list")
     target, environment = archive.libpq(url)
     _run(["pg_restore", "--no-owner", "--no-privileges", f"--file={script}", str(dump)])
-    _run(["sed", "--in-place", "1,30{/^SET transaction_timeout/d}", str(script)])  # Unknown before Postgres 17.
-    strict = ["psql", "-Xq", "--single-transaction", "--set=ON_ERROR_STOP=1", target]
-    _run([*strict, "--command", EMPTY_THE_DATABASE, "--file", str(script)], environment)
+    replace_with_script(script, url)
     # Grants come separately, because this server may lack the roles that they name.
     entries = _run(["pg_restore", "--list", str(dump)]).splitlines(keepends=True)
     listing.write_text("".join(entry for entry in entries if " ACL " in entry))
@@ -93,5 +99,5 @@ def merged(restored: Vault, current: Vault) -> Vault:
 def _run(command: list[str], environment: dict[str, str] | None = None) -> str:
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     if done.returncode:
-        raise Problem(f"The restore stopped, and can be run again. {command[0]} said: {done.stderr.strip()}")
+        raise Problem(f"The command stopped, and can be run again. {command[0]} said: {done.stderr.strip()}")
     return done.stdout

@@ -1,0 +1,54 @@
+"""A thread in each worker's main process."""
+
+import logging
+import os
+import signal
+import time
+from pathlib import Path
+from typing import Any
+
+import redis
+from celery.worker import state
+
+from stackops.celery import broker
+
+log = logging.getLogger(__name__)
+
+STUCK_AFTER = 40
+
+
+class Watch:
+    """Tells the executor which tasks this worker holds, and restarts a worker that takes no work."""
+
+    def __init__(self, consumer: Any) -> None:
+        self.server = broker.connect(consumer.app)
+        self.queues = list(consumer.app.amqp.queues.consume_from)
+        self.slots = consumer.controller.concurrency
+        self.taken = 0
+        self.fine_at = time.monotonic()
+
+    def keep(self) -> None:
+        while True:
+            try:
+                self._pulse()
+            except redis.RedisError as error:
+                log.warning("Redis does not answer: %s", error)
+                self.fine_at = time.monotonic()
+            time.sleep(broker.PULSE_SECONDS)
+
+    def _pulse(self) -> None:
+        held = list(state.requests)
+        with self.server.pipeline(transaction=False) as batch:
+            for celery_id in held:
+                batch.set(broker.held_key(celery_id), "", ex=broker.PULSE_LASTS)
+            for queue in self.queues:
+                batch.llen(queue)
+            work_waits = any(batch.execute()[len(held) :])
+        taken, stopping = state.all_total_count[0], state.should_stop is not None
+        if stopping or not work_waits or len(held) >= self.slots or taken != self.taken:
+            self.taken, self.fine_at = taken, time.monotonic()
+            Path("/tmp/alive").touch()
+        elif time.monotonic() - self.fine_at > STUCK_AFTER:
+            log.error("This worker has free slots but takes no work. It stops, and Docker starts it again.")
+            os.kill(os.getpid(), signal.SIGTERM if held else signal.SIGKILL)
+            self.fine_at = time.monotonic()
