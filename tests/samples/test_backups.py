@@ -1,11 +1,11 @@
-"""Backups, restores, rotation and upgrades, each judged by the data afterwards."""
+"""Backups, restores and rotation, each judged by the data afterwards."""
 
-import json
 import shutil
 from datetime import date, timedelta
 
 import pytest
 
+from stackctl.stack import Stack
 from support.lean import lean_deployment
 from support.sales import assert_invariant, invariant_holds, sales_file
 from support.waiting import wait_until
@@ -34,12 +34,12 @@ def load(own, first, count):
     return files
 
 
-def stored_password(own):
-    listed = own.exec("airflow-scheduler", "airflow", "connections", "export", "-", "--file-format=json").stdout
-    return json.JSONDecoder().raw_decode(listed[listed.index('{"') :])[0]["partner"]["password"]
+def decrypts(own):
+    shown = own.exec("airflow-scheduler", "airflow", "connections", "export", "-", "--file-format=json").stdout
+    return CONNECTION["password"] in shown
 
 
-def test_a_backup_restores_on_a_new_machine_and_in_the_middle_of_a_backfill(tmp_path):
+def test_a_backup_restores_on_a_new_machine_and_in_mid_backfill_and_rotation_loses_nothing(tmp_path):
     backup, cut, foreign = (tmp_path / name for name in ("backup.tar", "cut.tar", "foreign.tar"))
     with lean_deployment(tmp_path / "old") as own:
         own.start()
@@ -63,7 +63,7 @@ def test_a_backup_restores_on_a_new_machine_and_in_the_middle_of_a_backfill(tmp_
     with lean_deployment(tmp_path / "new") as own:
         own.cli("restore", backup, "--yes")
         assert (own.sql(CHECKSUM), own.sql(HISTORY, "airflow")) == at_backup
-        assert stored_password(own) == CONNECTION["password"]
+        assert decrypts(own)
 
         files |= send(own, date(2011, 1, 1), 8, seed=1) | send(own, date(2011, 1, 9), 12)
         days = {"from_date": "2011-01-09T00:00:00Z", "to_date": "2011-01-20T00:00:00Z", "max_active_runs": 2}
@@ -75,14 +75,9 @@ def test_a_backup_restores_on_a_new_machine_and_in_the_middle_of_a_backfill(tmp_
         own.cli("restore", backup, "--yes")
         wait_until(lambda: invariant_holds(own, files), "the invariant", timeout=400, interval=3)
 
-
-def test_rotation_replaces_every_secret_and_loses_nothing(tmp_path):
-    with lean_deployment(tmp_path) as own:
-        own.start()
-        own.api.post("/connections", CONNECTION)
         before = own.secrets()
         own.cli("rotate-secrets")
-        own.control = type(own.control)(own.root)
+        own.control = Stack(own.root)  # The CLI's own password is new too.
         assert [name for name, value in own.secrets().items() if value == before[name]] == []
-        assert stored_password(own) == CONNECTION["password"]
-        assert_invariant(own, load(own, date(2011, 1, 1), 1))
+        assert decrypts(own)
+        assert_invariant(own, files | load(own, date(2011, 3, 1), 1))
