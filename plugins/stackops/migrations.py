@@ -46,5 +46,6 @@ def migrate(dsn: str, roots: Iterable[Path | str]) -> list[str]:
                     connection.execute("INSERT INTO stack_migrations (name) VALUES (%s)", [name])
                     connection.execute(path.read_text(encoding="utf-8-sig"))
             except psycopg.Error as error:
-                raise MigrationFailed(f"The migration {name} failed and was undone: {error}") from None
+                where = connection.info.dbname
+                raise MigrationFailed(f"The migration {name} failed in {where} and was undone: {error}") from None
     return list(todo)

@@ -32,7 +32,8 @@ def test_plain_up_under_compose_1_passes_the_smoke_test_with_any_user_and_awkwar
 
 @pytest.mark.long
 def test_a_start_that_would_do_harm_stops_and_then_everything_is_still_there(own):
-    own.cli("sql", "CREATE TABLE kept AS SELECT 42 AS answer")
+    for database in ("warehouse", "warehouse_test"):
+        own.sql("CREATE TABLE kept AS SELECT 42 AS answer", database)
     run_id = own.trigger("smoke", conf={"word": "lasting"})
     own.finish("smoke", run_id)
     secrets = own.secrets()
@@ -49,7 +50,7 @@ def test_a_start_that_would_do_harm_stops_and_then_everything_is_still_there(own
     migration.write_text("DROP TABLE kept; SELECT * FROM not_there;")
     failed = own.cli("restore", own.root / "backup.tar", "--keys-only", check=False)
     assert failed.returncode == 1
-    assert 'own/900_change.sql failed and was undone: relation "not_there" does not exist' in failed.stderr
+    assert 'own/900_change.sql failed in warehouse_test and was undone: relation "not_there"' in failed.stderr
     assert not any(each.up for each in own.control.containers() if each.service.startswith("airflow-"))
 
     migration.write_text("ALTER TABLE kept ADD note text DEFAULT 'migrated';")

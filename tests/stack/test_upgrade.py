@@ -12,10 +12,11 @@ PROVISION = (
     "from stackops.init.databases import provision; from stackops.secrets.vault import Vault; provision(Vault.load())"
 )
 DAG = """
-from airflow.sdk import DAG, task
+from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.sdk import DAG
 
 with DAG("veteran") as dag:
-    task(lambda: 42, task_id="answer")()
+    EmptyOperator(task_id="answer")
 """
 RUN_ON_THE_OLD_VERSION = """
 set -e

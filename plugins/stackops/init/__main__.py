@@ -41,9 +41,10 @@ def main() -> None:
         ):
             print(f"Backed up before migrating: {archive.save(vault, 'before-upgrade').name}")
         migrations.migrate(metadata, METADATA_MIGRATIONS)
+        # The twins' warehouse first, so that a broken migration is found before it touches real data.
+        migrations.migrate(endpoints.scratch_url(vault), WAREHOUSE_MIGRATIONS)
         for name in migrations.migrate(warehouse, WAREHOUSE_MIGRATIONS):
             print(f"Applied {name} to the warehouse.")
-        migrations.migrate(endpoints.scratch_url(vault), WAREHOUSE_MIGRATIONS)
         retired = [name for name in applied if name.startswith("user/") and name not in wanted]
         if changed:
             _prepare_airflow(changed | dict.fromkeys(retired), uid)
