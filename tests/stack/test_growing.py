@@ -98,7 +98,7 @@ def test_outside_postgres_redis_and_sftp_need_only_settings(tmp_path):
         "SFTP_PRIVATE_KEY": own_key.replace("\n", "\\n"),
     }
     with lean_deployment(tmp_path / "stack", **outside) as own, contextlib.ExitStack() as servers:
-        own.compose("up", "--no-start", "--no-build", "secrets")  # Makes the project's network.
+        own.compose("up", "--no-start", "--no-build", "postgres")  # Makes the project's network.
         bases = images.ensure_bases(own.control)
 
         def serve(name, image, *command, **options):
