@@ -21,8 +21,9 @@ with DAG("veteran") as dag:
 RUN_ON_THE_OLD_VERSION = """
 set -e
 uv venv --quiet /tmp/old
+# Airflow 3.2 cannot run a task with the newest FastAPI, Pydantic and Cadwyn.
 uv pip install --quiet --python /tmp/old 'apache-airflow~=3.2.0' apache-airflow-providers-fab \\
-    psycopg2-binary asyncpg 'sqlalchemy<2.1'
+    psycopg2-binary asyncpg 'sqlalchemy<2.1' 'fastapi<0.136' 'pydantic<2.13' 'cadwyn<7'
 unset PYTHONPATH AIRFLOW__CORE__EXECUTOR AIRFLOW__WORKERS__SECRETS_BACKEND
 export PATH=/tmp/old/bin:$PATH AIRFLOW__CORE__PLUGINS_FOLDER=/tmp/none AIRFLOW__CORE__DAGS_FOLDER=/opt/airflow/dags/old
 airflow version
@@ -38,8 +39,9 @@ def test_from_3_2(tmp_path):
         (own.dags / "old/veteran.py").write_text(DAG)
         own.compose("up", "--detach", "postgres")
         own.control.run_once("backup", "python", "-c", PROVISION)
-        old = own.control.run_once("airflow-cli", "sh", "-c", RUN_ON_THE_OLD_VERSION).stdout
-        assert any(line.startswith("3.2.") for line in old.splitlines())
+        old = own.control.run_once("airflow-cli", "sh", "-c", RUN_ON_THE_OLD_VERSION, check=False)
+        assert old.returncode == 0, old.stdout[-6000:] + old.stderr
+        assert any(line.startswith("3.2.") for line in old.stdout.splitlines())
         before = own.sql("TABLE alembic_version", "airflow")
 
         own.start()
