@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from stackctl import docker
-from stackctl.stack import Stack
+from stackctl.stack import QUIET, Stack
 
 GIB = 2**30
 
@@ -28,7 +28,7 @@ def check(stack: Stack) -> Iterator[Finding]:
         return
     engine, memory, folder = info.stdout.strip().split(maxsplit=2)
     yield _version("docker", engine, (20, 10))
-    yield _version("compose", stack.compose("version", "--short", capture_output=True, text=True).stdout, (1, 29))
+    yield _version("compose", stack.compose("version", "--short", **QUIET).stdout, (1, 29))
     enough = int(memory) >= 3.5 * GIB
     yield Finding("memory", f"{int(memory) / GIB:.1f} GiB", "" if enough else "Give Docker at least 4 GiB.")
     yield _disk(folder, stack)

@@ -30,6 +30,8 @@ EXTRAS = {"tls": "proxy", "metrics": "prometheus", "gateway": "gateway"}
 PROFILES = {"flower": "flower", **EXTRAS}
 # Settings that follow from others, and that Compose must be told.
 DERIVED = ("SFTP_STANDIN", "DATABRICKS_STANDIN", "AIRFLOW_URL", "TRUSTED_PROXIES", "SEND_METRICS")
+# For `Stack.compose`: its output shows only if it fails.
+QUIET: dict[str, Any] = {"capture_output": True, "text": True}
 
 
 def _profiles(values: dict[str, str]) -> list[str]:

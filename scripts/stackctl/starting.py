@@ -6,7 +6,7 @@ from datetime import datetime, timezone
 
 from stackctl import docker, images
 from stackctl.errors import Problem
-from stackctl.stack import Stack
+from stackctl.stack import QUIET, Stack
 
 PATIENCE = 600
 
@@ -46,7 +46,7 @@ def _stop_outdated(stack: Stack) -> None:
     changed = datetime.fromtimestamp(max(path.stat().st_mtime for path in code), timezone.utc).isoformat()
     if any(image != built or started < changed for image, started in map(str.split, facts.stdout.splitlines())):
         print("The code has changed. Stopping Airflow, once running tasks have ended")
-        stack.compose("stop", *{each.service for each in running}, capture_output=True, text=True)
+        stack.compose("stop", *{each.service for each in running}, **QUIET)
 
 
 def wait_until_healthy(stack: Stack) -> None:

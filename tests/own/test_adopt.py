@@ -8,7 +8,7 @@ from cryptography.fernet import Fernet
 
 from stackctl import images
 from stackctl.api import Api, ApiError
-from stackctl.commands import up
+from stackctl.preparing import prepare
 from support.deployment import Deployment
 from support.installing import run
 from support.isolation import ROOT
@@ -31,7 +31,7 @@ def new(tmp_path):
     run(ROOT / "scripts/stack", "init", "new", "--no-samples", cwd=tmp_path)
     deployment = Deployment(tmp_path / "new", source=None)
     try:
-        up.prepare(deployment.control)
+        prepare(deployment.control)
         yield deployment
     finally:
         deployment.destroy()

@@ -3,7 +3,7 @@
 import contextlib
 import shutil
 
-from stackctl.commands import up
+from stackctl.preparing import prepare
 from support.deployment import Deployment
 
 PIPELINES = ("sales", "customers")
@@ -23,7 +23,7 @@ def lean_deployment(root, **settings):
     for folder in (deployment.dags / "samples").glob("*/"):
         if folder.is_dir() and folder.name not in PIPELINES:
             shutil.rmtree(folder)
-    up.prepare(deployment.control)
+    prepare(deployment.control)
     deployment.write_settings(deployment.settings() | settings)
     try:
         yield deployment

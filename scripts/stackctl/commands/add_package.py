@@ -6,8 +6,8 @@ import subprocess
 from typing import Any
 
 from stackctl import starting
-from stackctl.commands import up
 from stackctl.errors import Problem
+from stackctl.preparing import prepare
 from stackctl.stack import Stack
 
 REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w,. -]+\])?( *[<>=!~][\w.*,<>=!~+ ]+)?")
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
     _lock(stack, args.packages)
     print(f"Added to requirements/airflow.in and its lock file: {' '.join(args.packages)}")
     if not args.no_restart:
-        up.prepare(stack)
+        prepare(stack)
         starting.start(stack)
     return 0
 

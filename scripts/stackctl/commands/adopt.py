@@ -10,10 +10,9 @@ from typing import IO, Any
 from stackctl import settings, starting
 from stackctl.adopting import files
 from stackctl.adopting.old import OldDeployment, keys_in
-from stackctl.commands import up
-from stackctl.commands.restore import QUIET
 from stackctl.errors import Problem
-from stackctl.stack import Stack
+from stackctl.preparing import prepare
+from stackctl.stack import QUIET, Stack
 
 EXAMPLES = """examples:
   stack adopt ../airflow
@@ -40,7 +39,7 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
         paths = files.to_copy(old.folder, stack.root)
         with TemporaryFile(buffering=0) as request:
             _write_request(args, old, stack, request)
-            up.prepare(stack)
+            prepare(stack)
             stack.run_once("secrets")
             _start_postgres(stack)
             print("Checking a copy of the old database")

@@ -10,7 +10,7 @@ from typing import Any
 
 from stackctl import docker, images
 from stackctl.errors import Problem
-from stackctl.stack import Stack
+from stackctl.stack import QUIET, Stack
 
 FORMAT = 1
 PATIENCE = 300
@@ -77,11 +77,11 @@ def join(args: argparse.Namespace, stack: Stack) -> int:
     _write_private(remote.root / ".env", "".join(f"{name}={value}\n" for name, value in settings.items()))
     if not args.no_build:
         print("Building the images (some minutes the first time)")
-        remote.compose("build", "airflow-worker", "tunnel", capture_output=True, text=True)
+        remote.compose("build", "airflow-worker", "tunnel", **QUIET)
     remote.run_once("accept", stdin=json.dumps(secrets))
     print("Starting. An earlier worker first finishes its tasks.")
-    remote.compose("stop", capture_output=True, text=True)  # The worker before its tunnel.
-    remote.compose("up", "--detach", "--no-build", capture_output=True, text=True)
+    remote.compose("stop", **QUIET)  # The worker before its tunnel.
+    remote.compose("up", "--detach", "--no-build", **QUIET)
     _wait_until_joined(remote)
     print(f"This machine now serves the queues: {args.queues}. You can delete {args.file}.")
     return 0

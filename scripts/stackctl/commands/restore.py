@@ -8,12 +8,10 @@ from pathlib import Path
 from subprocess import CompletedProcess
 from typing import Any
 
-from stackctl import starting
-from stackctl.commands import backup, up
+from stackctl import backups, starting
 from stackctl.errors import Problem
-from stackctl.stack import Stack
-
-QUIET: dict[str, Any] = {"capture_output": True, "text": True}
+from stackctl.preparing import prepare
+from stackctl.stack import QUIET, Stack
 
 
 def register(subparsers: Any) -> None:
@@ -31,7 +29,7 @@ def register(subparsers: Any) -> None:
 def run(args: argparse.Namespace, stack: Stack) -> int:
     if not (args.file.is_file() and os.access(args.file, os.R_OK)):
         raise Problem(f"{args.file} is not a file that you can read.")
-    up.prepare(stack)
+    prepare(stack)
     manifest = json.loads(_with_backup(stack, args.file, "check").stdout)
     print(f"The backup is whole: taken {manifest['created']}.")
     if not args.keys_only:
@@ -64,7 +62,7 @@ def _confirm(args: argparse.Namespace, stack: Stack) -> None:
 
 def _keep_present_state(args: argparse.Namespace, stack: Stack) -> None:
     try:
-        print(f"What is there now is kept in {backup.write(stack, None, 'before-restore')}.")
+        print(f"What is there now is kept in {backups.write(stack, None, 'before-restore')}.")
     except Problem as problem:  # A broken database is a usual reason to restore.
         print(f"What is there now could not be kept. {problem}")
         _confirm(args, stack)

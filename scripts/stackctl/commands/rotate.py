@@ -3,9 +3,8 @@
 import argparse
 from typing import Any
 
-from stackctl import starting
-from stackctl.commands import backup
-from stackctl.stack import Stack
+from stackctl import backups, starting
+from stackctl.stack import QUIET, Stack
 
 
 def register(subparsers: Any) -> None:
@@ -18,10 +17,10 @@ def register(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace, stack: Stack) -> int:
-    print(f"Backed up to {backup.write(stack, None, 'before-rotation')}.")
+    print(f"Backed up to {backups.write(stack, None, 'before-rotation')}.")
     workers = sum(each.service == "airflow-worker" for each in stack.containers())
     print("Stopping the stack, once running tasks have ended")
-    stack.compose("down", "--remove-orphans", capture_output=True, text=True)
+    stack.compose("down", "--remove-orphans", **QUIET)
     print(stack.run_once("secrets", "python", "-m", "stackops.secrets", "rotate").stdout, end="")
     starting.start(stack, f"--scale=airflow-worker={workers or 1}")
     print("The secrets are new, the admin's password too: see `scripts/stack credentials`.")

@@ -1,13 +1,12 @@
 """`stack up`"""
 
 import argparse
-import os
 import sys
 from typing import Any
 
-from stackctl import docker, images, machine, settings, starting
-from stackctl.commands import backup, credentials
-from stackctl.errors import Problem
+from stackctl import docker, starting
+from stackctl.commands import credentials
+from stackctl.preparing import prepare
 from stackctl.stack import EXTRAS, Stack
 
 
@@ -40,23 +39,3 @@ def _remove_switched_off(stack: Stack) -> None:
             print(f"Removing {container.service}: its profile is not in COMPOSE_PROFILES")
             docker.run("stop", container.id)
             docker.run("rm", container.id)
-
-
-def prepare(stack: Stack, *, build: bool = True) -> None:
-    for finding in machine.check(stack):
-        if finding.fatal:
-            raise Problem(f"{finding.subject}: {finding.what} {finding.fix}")
-        if finding.fix:
-            print(f"Warning, {finding.subject}: {finding.what}. {finding.fix}")
-    dags = (stack.root / "dags").stat()
-    if "AIRFLOW_UID" not in stack.settings and not dags.st_mode & os.X_OK and dags.st_uid:
-        settings.remember(stack.root, {"AIRFLOW_UID": str(dags.st_uid)}, "Only this user can read dags/.")
-    backup.folder(stack).mkdir(parents=True, exist_ok=True)  # Docker would make it root's.
-    images.ensure_bases(stack)
-    if build:
-        print("Building the images (some minutes the first time)")
-        wanted: list[str] = [service for service in ("secrets", "sftp", "databricks") if service in stack.services]
-        wanted += [service for service in EXTRAS.values() if service in stack.services][:1]  # One image.
-        done = stack.compose("build", *wanted, check=False, capture_output=True, text=True)
-        if done.returncode:
-            raise Problem("The build failed:\n" + "\n".join((done.stdout + done.stderr).splitlines()[-30:]))

@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterator
 
-from stackctl.commands.backup import folder
+from stackctl.backups import folder
 from stackctl.errors import Problem
 from stackctl.machine import Finding
 from stackctl.stack import Stack

@@ -8,7 +8,7 @@ from pathlib import Path
 from stackctl import settings
 from stackctl.doctoring import values
 from stackctl.machine import Finding
-from stackctl.stack import Stack
+from stackctl.stack import QUIET, Stack
 
 NEEDS = {
     "SFTP_HOST": ["SFTP_USER", "SFTP_HOST_KEY"],
@@ -27,7 +27,7 @@ def check(root: Path) -> Iterator[Finding]:
 
 
 def compose_files(stack: Stack) -> Iterator[Finding]:
-    done = stack.compose("config", "--quiet", check=False, capture_output=True, text=True)
+    done = stack.compose("config", "--quiet", check=False, **QUIET)
     if done.returncode:
         fix = "Correct .env, docker-compose.yml or docker-compose.override.yml."
         yield Finding("compose files", " ".join(done.stderr.split()), fix)

@@ -1,0 +1,27 @@
+"""What comes before a start: the machine is checked, and the images are built."""
+
+import os
+
+from stackctl import backups, images, machine, settings
+from stackctl.errors import Problem
+from stackctl.stack import EXTRAS, QUIET, Stack
+
+
+def prepare(stack: Stack, *, build: bool = True) -> None:
+    for finding in machine.check(stack):
+        if finding.fatal:
+            raise Problem(f"{finding.subject}: {finding.what} {finding.fix}")
+        if finding.fix:
+            print(f"Warning, {finding.subject}: {finding.what}. {finding.fix}")
+    dags = (stack.root / "dags").stat()
+    if "AIRFLOW_UID" not in stack.settings and not dags.st_mode & os.X_OK and dags.st_uid:
+        settings.remember(stack.root, {"AIRFLOW_UID": str(dags.st_uid)}, "Only this user can read dags/.")
+    backups.folder(stack).mkdir(parents=True, exist_ok=True)  # Docker would make it root's.
+    images.ensure_bases(stack)
+    if build:
+        print("Building the images (some minutes the first time)")
+        wanted: list[str] = [service for service in ("secrets", "sftp", "databricks") if service in stack.services]
+        wanted += [service for service in EXTRAS.values() if service in stack.services][:1]  # One image.
+        done = stack.compose("build", *wanted, check=False, **QUIET)
+        if done.returncode:
+            raise Problem("The build failed:\n" + "\n".join((done.stdout + done.stderr).splitlines()[-30:]))
