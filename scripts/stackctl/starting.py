@@ -1,4 +1,4 @@
-"""Starting the stack, and waiting until it works."""
+"""Starting the stack and waiting until it works, and taking it down for a restart."""
 
 import subprocess
 import time
@@ -11,9 +11,11 @@ from stackctl.stack import QUIET, Stack
 PATIENCE = 600
 
 
-def start(stack: Stack, *compose_options: str) -> None:
-    workers = sum(each.service == "airflow-worker" and each.up for each in stack.containers())
-    scale = [f"--scale=airflow-worker={workers}"] if workers > 1 and not compose_options else compose_options
+def start(stack: Stack, workers: int | None = None) -> None:
+    """Without `workers`, a stack that runs several keeps them."""
+    if not workers and (running := sum(each.up for each in _workers(stack))) > 1:
+        workers = running
+    scale = [f"--scale=airflow-worker={workers}"] if workers else []
     _stop_outdated(stack)
     before = {each.id for each in stack.containers() if each.up}
     print("Starting, and preparing the databases")
@@ -29,6 +31,17 @@ def start(stack: Stack, *compose_options: str) -> None:
             print("Restarting the services, because secrets changed")
             docker.run("restart", *outdated)
     wait_until_healthy(stack)
+
+
+def take_down(stack: Stack) -> int:
+    """Remove the containers, and return the number of workers to start again with. Stopped ones count."""
+    workers = len(_workers(stack))
+    stack.compose("down", "--remove-orphans", **QUIET)
+    return workers or 1
+
+
+def _workers(stack: Stack) -> list[docker.Container]:
+    return [each for each in stack.containers() if each.service == "airflow-worker"]
 
 
 def _stop_outdated(stack: Stack) -> None:

@@ -52,7 +52,7 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
         settings.remember(stack.root, {"METADATA_RETENTION_DAYS": "0"}, "Keeps the adopted history.")
         notes += "METADATA_RETENTION_DAYS=0 in .env keeps the old history. Set a number to clean it up.\n"
     print("Replacing the metadata database")
-    stack.compose("down", "--remove-orphans", **QUIET)
+    starting.take_down(stack)
     _start_postgres(stack)
     notes += _step(stack, "replace")
     stack.run_once("airflow-init")

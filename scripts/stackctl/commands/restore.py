@@ -36,16 +36,15 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
         _confirm(args, stack)
         if any(each.service == "backup" and each.up for each in stack.containers()):
             _keep_present_state(args, stack)
-    workers = sum(each.service == "airflow-worker" for each in stack.containers())
     print("Stopping the stack")
-    stack.compose("down", "--remove-orphans", **QUIET)
+    workers = starting.take_down(stack)
     _with_backup(stack, args.file, "restore-keys" if args.keys_only else "restore-lost-keys")
     if not args.keys_only:
         print("Restoring")
         stack.run_once("secrets")
         stack.compose("up", "--detach", "--no-deps", "postgres", **QUIET)
         print(_with_backup(stack, args.file, "restore-data").stderr, end="")
-    starting.start(stack, f"--scale=airflow-worker={workers or 1}")
+    starting.start(stack, workers)
     print("Restored.")
     return 0
 

@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from stackctl import backups, starting
-from stackctl.stack import QUIET, Stack
+from stackctl.stack import Stack
 
 
 def register(subparsers: Any) -> None:
@@ -18,10 +18,9 @@ def register(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace, stack: Stack) -> int:
     print(f"Backed up to {backups.write(stack, None, 'before-rotation')}.")
-    workers = sum(each.service == "airflow-worker" for each in stack.containers())
     print("Stopping the stack, once running tasks have ended")
-    stack.compose("down", "--remove-orphans", **QUIET)
+    workers = starting.take_down(stack)
     print(stack.run_once("secrets", "python", "-m", "stackops.secrets", "rotate").stdout, end="")
-    starting.start(stack, f"--scale=airflow-worker={workers or 1}")
+    starting.start(stack, workers)
     print("The secrets are new, the admin's password too: see `scripts/stack credentials`.")
     return 0

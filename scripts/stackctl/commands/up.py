@@ -24,7 +24,7 @@ def register(subparsers: Any) -> None:
 def run(args: argparse.Namespace, stack: Stack) -> int:
     prepare(stack, build=not args.no_build)
     _remove_switched_off(stack)
-    starting.start(stack, *([f"--scale=airflow-worker={args.workers}"] if args.workers else []))
+    starting.start(stack, args.workers)
     print("\nAirflow is up.")
     # A log or a CI job that collects our output must not collect the password.
     credentials.show(stack, with_password=sys.stdout.isatty())
