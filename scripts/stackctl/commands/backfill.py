@@ -4,10 +4,10 @@ import argparse
 import json
 import sys
 import time
-from datetime import date
 from typing import Any
 
 from stackctl.api import ApiAway, ApiError
+from stackctl.arguments import day
 from stackctl.backfilling import report
 from stackctl.backfilling.job import Backfill
 from stackctl.stack import Stack
@@ -17,13 +17,6 @@ EXAMPLES = """examples:
   stack backfill customers --from 2010-12-01 --to 2010-12-01 --upstream --rerun --dry-run
 
 Ctrl-C detaches and the runs go on. The same command attaches again."""
-
-
-def day(text: str) -> date:
-    try:
-        return date.fromisoformat(text)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a day like 2010-12-01") from None
 
 
 def register(subparsers: Any) -> None:

@@ -5,6 +5,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from stackctl.arguments import day
 from stackctl.errors import Problem
 from stackctl.stack import Stack
 
@@ -17,8 +18,8 @@ def register(subparsers: Any) -> None:
     parser.set_defaults(run=run)
     actions = parser.add_subparsers(dest="action", required=True)
     write = actions.add_parser("write", help="put sample files on the SFTP stand-in, both ends included")
-    write.add_argument("--from", dest="first", type=_day, required=True, metavar="DAY")
-    write.add_argument("--to", dest="last", type=_day, required=True, metavar="DAY")
+    write.add_argument("--from", dest="first", type=day, required=True, metavar="DAY")
+    write.add_argument("--to", dest="last", type=day, required=True, metavar="DAY")
     actions.add_parser("remove", help="stop the generator for good, and delete its files and rows")
 
 
@@ -51,10 +52,3 @@ def _remove(stack: Stack) -> None:
 
 def removal_scripts(root: Path) -> list[Path]:
     return sorted((root / "dags").glob("**/sql/remove_samples.sql"))
-
-
-def _day(text: str) -> date:
-    try:
-        return date.fromisoformat(text)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a day. Write it as 2024-12-31.") from None

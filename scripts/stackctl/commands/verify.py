@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from stackctl.commands.backfill import day
+from stackctl.arguments import day
 from stackctl.errors import Problem
 from stackctl.stack import Stack
 from stackctl.verifying import junit
