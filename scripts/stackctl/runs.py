@@ -4,10 +4,11 @@ from typing import Any
 from urllib.parse import quote
 
 from stackctl.api import Api
+from stackctl.dags import dag_path
 
 
 def run_path(dag_id: str, run_id: str) -> str:
-    return f"/dags/{quote(dag_id, safe='')}/dagRuns/{quote(run_id, safe='')}"
+    return f"{dag_path(dag_id)}/dagRuns/{quote(run_id, safe='')}"
 
 
 def task_instances(api: Api, dag_id: str, run_id: str, **filters: Any) -> list[Any]:

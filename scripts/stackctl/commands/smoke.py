@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from stackctl import runs
-from stackctl.api import ApiError
+from stackctl.dags import find_dag
 from stackctl.errors import Problem
 from stackctl.stack import Stack
 
@@ -69,12 +69,8 @@ def _steps(stack: Stack, timeout: float) -> Iterator[str]:
 
 
 def _is_parsed(stack: Stack) -> bool:
-    try:
-        return not stack.api.get("/dags/smoke")["is_stale"]
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return False
+    dag = find_dag(stack.api, "smoke")
+    return dag is not None and not dag["is_stale"]
 
 
 def _finish(stack: Stack, run_id: str, task_id: str, timeout: float) -> dict[str, Any]:

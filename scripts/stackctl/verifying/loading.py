@@ -2,9 +2,9 @@
 
 import time
 from typing import Any
-from urllib.parse import quote
 
 from stackctl.api import Api, ApiError
+from stackctl.dags import dag_path, find_dag
 from stackctl.errors import Problem
 
 SUFFIX = "_test"
@@ -16,10 +16,10 @@ PARSING_SECONDS = 120
 def load_twins(api: Api, dag_id: str) -> str:
     """Return the id of the DAG's twin, once it and every twin that it waits for is freshly parsed."""
     deadline = time.monotonic() + DISCOVERY_SECONDS  # Its file may be seconds old.
-    while (named := _find(api, dag_id)) is None and time.monotonic() < deadline:
+    while (named := find_dag(api, dag_id)) is None and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
     twin = dag_id if named and _is_twin(named) else dag_id + SUFFIX
-    if named is None and _find(api, twin) is None:
+    if named is None and find_dag(api, twin) is None:
         raise Problem(f"There is no DAG {dag_id!r}. If its file is new or broken, run: scripts/stack check")
     needed = [twin]
     for name in needed:  # Grows on the way.
@@ -31,7 +31,7 @@ def load_twins(api: Api, dag_id: str) -> str:
 
 def _parse_again(api: Api, twin: str) -> None:
     deadline = time.monotonic() + DISCOVERY_SECONDS
-    while (dag := _find(api, twin)) is None and time.monotonic() < deadline:
+    while (dag := find_dag(api, twin)) is None and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
     if dag is None or (dag["is_stale"] and not dag["has_import_errors"]):
         raise _no_twin(twin)
@@ -57,19 +57,10 @@ def _parse_again(api: Api, twin: str) -> None:
 
 def _last_parse(api: Api, twin: str) -> dict[str, Any]:
     """A parse that fails leaves its time on the import error and not on the DAG."""
-    dag = api.get(f"/dags/{quote(twin, safe='')}")
+    dag = api.get(dag_path(twin))
     errors = api.all("/importErrors", "import_errors") if dag["has_import_errors"] else []
     own = [error for error in errors if error["filename"] == dag["relative_fileloc"]]
     return {"time": dag["last_parsed_time"], "gone": dag["is_stale"], "errors": own}
-
-
-def _find(api: Api, dag_id: str) -> dict[str, Any] | None:
-    try:
-        return api.get(f"/dags/{quote(dag_id, safe='')}")
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return None
 
 
 def _is_twin(dag: dict[str, Any]) -> bool:

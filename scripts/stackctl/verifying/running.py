@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
-from urllib.parse import quote
 
 from stackctl.api import Api
+from stackctl.dags import dag_path
 from stackctl.errors import Problem
 from stackctl.runs import run_path, task_instances
 
@@ -23,7 +23,7 @@ class Runner:
 
     def run(self, dag_id: str, periods: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """Return the finished run of each period."""
-        path = f"/dags/{quote(dag_id, safe='')}"
+        path = dag_path(dag_id)
         self.api.patch(path, {"is_paused": False}, update_mask="is_paused")
 
         def active() -> list[dict[str, Any]]:

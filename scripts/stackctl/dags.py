@@ -1,0 +1,19 @@
+"""A DAG in the REST API."""
+
+from typing import Any
+from urllib.parse import quote
+
+from stackctl.api import Api, ApiError
+
+
+def dag_path(dag_id: str) -> str:
+    return f"/dags/{quote(dag_id, safe='')}"
+
+
+def find_dag(api: Api, dag_id: str) -> dict[str, Any] | None:
+    try:
+        return api.get(dag_path(dag_id))
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None
