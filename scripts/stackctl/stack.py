@@ -128,8 +128,8 @@ class Stack:
         unconfigured = '[ -e "$AIRFLOW_CONFIG" ] || unset AIRFLOW_CONFIG; exec "$@"'
         return self.run_once("airflow-cli", "sh", "-c", unconfigured, "sh", *command, stdin=stdin, **options)
 
-    def tool(self, *args: str, **options: Any) -> subprocess.CompletedProcess[str]:
-        return self.exec("backup", "python", "-m", "stackops.operator_tools", *args, **options)
+    def tool(self, name: str, *args: str, **options: Any) -> subprocess.CompletedProcess[str]:
+        return self.exec("backup", "python", "-m", f"stackops.operator_tools.{name}", *args, **options)
 
     def sql(self, query: str, database: str = "warehouse", *, layout: str = "--csv") -> str:
         """Run statements in one transaction, and return what they select."""

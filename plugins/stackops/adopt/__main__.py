@@ -16,6 +16,7 @@ from stackops import errors
 from stackops.adopt import convert
 from stackops.backup import archive, restore
 from stackops.init import databases
+from stackops.libpq import libpq
 from stackops.secrets import endpoints
 from stackops.secrets.vault import Vault
 
@@ -84,7 +85,7 @@ def _as_superuser(vault: Vault, *statements: str) -> None:
 
 
 def _run(command: list[str], url: str, failure: str) -> None:
-    target, environment = archive.libpq(url)
+    target, environment = libpq(url)
     done = subprocess.run([*command, f"--dbname={target}"], env=environment, capture_output=True, text=True)
     if done.returncode:  # Only the first line: the others may quote a row.
         raise errors.Problem(f"{failure} {done.stderr.strip().splitlines()[0] if done.stderr else ''}")

@@ -12,10 +12,10 @@ from tempfile import TemporaryDirectory
 from typing import IO
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from stackops.errors import Problem
 from stackops.files import replacing
+from stackops.libpq import libpq
 from stackops.secrets import endpoints
 from stackops.secrets.vault import Vault
 
@@ -27,13 +27,6 @@ FILES = Path("/files")  # The stand-in's SFTP drop, and what tasks wrote.
 
 def databases(vault: Vault) -> dict[str, str]:
     return {"metadata.dump": endpoints.metadata_url(vault), "warehouse.dump": endpoints.warehouse_url(vault)}
-
-
-def libpq(url: str) -> tuple[str, dict[str, str]]:
-    """A connection string and an environment for Postgres' tools, with no password on the command line."""
-    parts = {key: str(value) for key, value in conninfo_to_dict(url).items()}
-    password = parts.pop("password", "")
-    return make_conninfo("", **parts), os.environ | {"PGPASSWORD": password}
 
 
 def checksum(path: Path) -> str:

@@ -11,6 +11,7 @@ from typing import IO, Any
 from stackops.backup import archive
 from stackops.errors import Problem
 from stackops.init import databases
+from stackops.libpq import libpq
 from stackops.secrets import vault as vaults
 from stackops.secrets.vault import Vault
 
@@ -67,7 +68,7 @@ def restore_data(folder: Path) -> None:
 
 def replace_with_script(script: Path, url: str) -> None:
     """Empty the database and run a dump in SQL on it, in one transaction."""
-    target, environment = archive.libpq(url)
+    target, environment = libpq(url)
     _run(["sed", "--in-place", "1,30{/^SET transaction_timeout/d}", str(script)])  # Unknown before Postgres 17.
     strict = ["psql", "-Xq", "--single-transaction", "--set=ON_ERROR_STOP=1", target]
     _run([*strict, "--command", EMPTY_THE_DATABASE, "--file", str(script)], environment)
@@ -75,7 +76,7 @@ def replace_with_script(script: Path, url: str) -> None:
 
 def _replace_database(dump: Path, url: str) -> None:
     script, listing = dump.with_suffix(".sql"), dump.with_suffix(".list")
-    target, environment = archive.libpq(url)
+    target, environment = libpq(url)
     _run(["pg_restore", "--no-owner", "--no-privileges", f"--file={script}", str(dump)])
     replace_with_script(script, url)
     # Grants come separately, because this server may lack the roles that they name.

@@ -1,47 +1,21 @@
-"""The container's half of `scripts/stack credentials`, `sql` and `upload`."""
+"""Uploads each file of the tar stream on standard input, under a temporary name until it is whole."""
 
 import io
-import json
-import os
 import sys
+import tarfile
 from base64 import b64decode
 from pathlib import PurePosixPath
 from typing import Any
 
+import paramiko
+from cryptography.hazmat.primitives.serialization import load_ssh_private_key
+
 from stackops import errors
-from stackops.backup.archive import libpq
 from stackops.secrets import endpoints
 from stackops.secrets.vault import Vault
 
 
-def credentials(vault: Vault) -> None:
-    login = {
-        "url": endpoints.airflow_url(vault),
-        "username": vault.setting("ADMIN_USERNAME", "admin"),
-        "password": vault.secrets["admin_password"],
-        "cli_password": vault.secrets["cli_password"],
-    }
-    print(json.dumps(login))
-
-
-def psql(vault: Vault, database: str, *options: str) -> None:
-    urls = {
-        "warehouse": endpoints.warehouse_url,
-        "warehouse_test": endpoints.scratch_url,
-        "airflow": endpoints.metadata_url,
-    }
-    target, environment = libpq(urls[database](vault))
-    environment["PGTZ"] = vault.setting("STACK_TIMEZONE", "UTC")
-    os.execvpe("psql", ["psql", "-Xq", "--set=ON_ERROR_STOP=1", *options, target], environment)
-
-
 def upload(vault: Vault, folder: str) -> None:
-    """Upload each file of the tar stream on standard input, under a temporary name until it is whole."""
-    import tarfile
-
-    import paramiko
-    from cryptography.hazmat.primitives.serialization import load_ssh_private_key
-
     server = endpoints.connections(vault)["sftp_default"]
     kind, encoded = server["extra"]["host_key"].split()[:2]
     address = server["host"] if server["port"] == 22 else f"[{server['host']}]:{server['port']}"
@@ -67,5 +41,4 @@ def upload(vault: Vault, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    tools: dict = {"credentials": credentials, "psql": psql, "upload": upload}
-    errors.run(lambda: tools[sys.argv[1]](Vault.load(), *sys.argv[2:]))
+    errors.run(lambda: upload(Vault.load(), sys.argv[1]))
