@@ -131,9 +131,9 @@ class Stack:
     def tool(self, name: str, *args: str, **options: Any) -> subprocess.CompletedProcess[str]:
         return self.exec("backup", "python", "-m", f"stackops.operator_tools.{name}", *args, **options)
 
-    def sql(self, query: str, database: str = "warehouse", *, layout: str = "--csv") -> str:
+    def sql(self, query: str, database: str = "warehouse") -> str:
         """Run statements in one transaction, and return what they select."""
-        return self.tool("psql", database, layout, "--single-transaction", "--file=-", stdin=query).stdout
+        return self.tool("psql", database, "--csv", "--single-transaction", "--file=-", stdin=query).stdout
 
     @cached_property
     def credentials(self) -> dict[str, str]:
