@@ -88,8 +88,8 @@ class Cadence:
                 yield period
             period = self.following(period)
 
-    def periods_of_days(self, first: date, last: date) -> list[Period]:
-        return list(self.periods_between(self.midnight(first), self.midnight(last + DAY)))
+    def periods_of_days(self, first: date, last: date) -> Iterator[Period]:
+        return self.periods_between(self.midnight(first), self.midnight(last + DAY))
 
     def period_of_date(self, logical_date: datetime) -> Period:
         """A dated run is for that date, whatever the time of day at which the schedule runs."""

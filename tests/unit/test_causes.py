@@ -72,7 +72,7 @@ class World(View):
         self.history.run = lambda dag_id, _, period: self.runs.get((dag_id, period))
 
     def period(self, dag_id, day=DAY, hour=0):
-        return self.cadence(dag_id).periods_of_days(day, day)[hour]
+        return list(self.cadence(dag_id).periods_of_days(day, day))[hour]
 
     def add(self, dag_id, state, day=DAY, hour=0, ended=1, **tasks):
         tasks = {task: {"states": [each], "ended": ended} for task, each in tasks.items()}

@@ -26,7 +26,7 @@ def test_a_day_is_named_and_bounded_by_the_local_calendar():
 
 def test_each_hour_of_a_long_day_has_its_own_name():
     day = date(2012, 10, 28)
-    hours = Cadence("0 * * * *", "Europe/London").periods_of_days(day, day)
+    hours = list(Cadence("0 * * * *", "Europe/London").periods_of_days(day, day))
 
     assert len({HOURLY.slot(hour).path for hour in hours}) == 25
 

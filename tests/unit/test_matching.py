@@ -53,7 +53,7 @@ def test_each_upstream_period_is_awaited_by_exactly_one_coarser_run(crons, place
     zone, day = place
     own, upstream = Cadence(crons[0], zone, after_end), Cadence(crons[1], zone)
     reach = {MONTHLY: 35, WEEKLY: 8}.get(own.cron, 3 if own.once_a_day else 0) * DAY
-    runs = own.periods_of_days(day - reach, day + reach)
+    runs = list(own.periods_of_days(day - reach, day + reach))
     found = [each for run in runs for each in upstream_periods(own, run, upstream, hours * HOUR)]
     assert len(found) > len(runs) > 1
     assert found == list(upstream.periods_between(found[0].start, found[-1].end))
@@ -120,7 +120,7 @@ def test_a_week_awaits_its_seven_days(place, at):
 def test_an_hour_awaits_the_day_that_it_is_on(place, at, cron, days):
     zone, day = place
     own, upstream = Cadence(cron, zone), Cadence(daily_cron(at), zone)
-    runs = own.periods_of_days(day, day)
+    runs = list(own.periods_of_days(day, day))
     found = {each.day for run in runs for each in upstream_periods(own, run, upstream, days * DAY)}
     assert found == {day + days * DAY}
 

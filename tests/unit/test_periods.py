@@ -70,7 +70,7 @@ def test_periods_tile_time(cron, place, minutes):
 @given(zone_and_day, clock_times)
 def test_a_daily_schedule_has_one_period_for_each_day(place, at):
     zone, day = place
-    periods = Cadence(daily_cron(at), zone).periods_of_days(day - DAY, day + DAY)
+    periods = list(Cadence(daily_cron(at), zone).periods_of_days(day - DAY, day + DAY))
     assert [period.day for period in periods] == [day - DAY, day, day + DAY]
     assert all(one.end == other.start for one, other in pairwise(periods))
 

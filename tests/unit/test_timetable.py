@@ -65,7 +65,7 @@ def test_the_scheduler_runs_each_day_from_the_first_once_it_has_ended(place, at)
 def test_a_backfill_runs_its_own_days_whatever_the_first_day(cron, zone, change):
     dag = stored(cron, zone, first_day=date(2030, 1, 1))
     for first in (change - DAY, change):
-        periods = cadence_of(dag.timetable).periods_of_days(first, change + DAY)
+        periods = list(cadence_of(dag.timetable).periods_of_days(first, change + DAY))
         runs = list(dag.iter_dagrun_infos_between(periods[0].start, periods[-1].start))
         assert [tuple(run.data_interval) for run in runs] == [(each.start, each.end) for each in periods]
 

@@ -20,7 +20,7 @@ from stackops.pipelines.shapes import BrokenLink, Shape, no_such_dag
 from stackops.pipelines.verdicts import judge
 from support.calendars import HOUR, seeded, utc
 
-DAYS = Cadence("0 0 * * *").periods_of_days(date(2024, 5, 1), date(2024, 5, 9))
+DAYS = list(Cadence("0 0 * * *").periods_of_days(date(2024, 5, 1), date(2024, 5, 9)))
 ENDED = utc("2024-06-01")
 
 

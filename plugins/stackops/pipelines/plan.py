@@ -41,8 +41,7 @@ def days(view: View, dag_id: str, first: date | None, last: date | None) -> set[
         raise Refused(f"{first} is too long ago: days count from 1971.")
     if last > now.astimezone(cadence.zone).date():
         raise Refused(f"{last} is in the future.")
-    between = cadence.periods_between(cadence.midnight(first), cadence.midnight(last + DAY))
-    periods = list(islice(between, MOST_PERIODS + 1))
+    periods = list(islice(cadence.periods_of_days(first, last), MOST_PERIODS + 1))
     if len(periods) > MOST_PERIODS:
         raise Refused(f"That is more than {MOST_PERIODS:,} runs of {dag_id}. Take fewer days at a time.")
     if not periods:

@@ -73,8 +73,7 @@ def row(view: View, dag_id: str, shown: list[date]) -> dict[str, Any]:
 def states(view: View, dag_id: str, first: date, last: date) -> dict[Period, str]:
     """The state of each period on those days that has a run or should have one."""
     shape, cadence, now = view.entry(dag_id).shape, view.cadence(dag_id), datetime.now(UTC)
-    between = cadence.periods_between(cadence.midnight(first), cadence.midnight(last + DAY))
-    periods = list(islice(between, MOST_PERIODS + 1))
+    periods = list(islice(cadence.periods_of_days(first, last), MOST_PERIODS + 1))
     if len(periods) > MOST_PERIODS:
         raise plan.Refused(f"More than {MOST_PERIODS:,} runs. Take fewer days at a time.")
     described = plan.describe(view, dag_id, set(periods))["periods"] if periods else []
