@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pendulum
 from airflow.timetables.base import TimeRestriction
+from airflow.timetables.trigger import CronTriggerTimetable
 from hypothesis import settings
 from hypothesis import strategies as st
 
@@ -28,15 +29,11 @@ zone_and_day = st.one_of(
     st.builds(lambda at, days: (at[0], at[1] + days * DAY), st.sampled_from(CHANGE_DAYS), st.integers(-2, 2)),
     st.tuples(st.sampled_from(ZONES), any_day),
 )
-clock_times = st.builds(time, st.sampled_from([0, 1, 2, 3, 6, 19, 23]), st.sampled_from([0, 15, 30]))
+daily_crons = st.builds("{} {} * * *".format, st.sampled_from([0, 15, 30]), st.sampled_from([0, 1, 2, 3, 6, 19, 23]))
 
 
 def utc(text):
     return datetime.fromisoformat(text).replace(tzinfo=UTC)
-
-
-def daily_cron(at):
-    return f"{at.minute} {at.hour} * * *"
 
 
 def instants_of(zone, day, step=15 * MINUTE):
@@ -53,3 +50,8 @@ def runs_of(timetable, first, last):
     while run := timetable.next_dagrun_info_v2(last_dagrun_info=runs[-1], restriction=limits):
         runs.append(run)
     return runs[1:]
+
+
+def ticks_of(cron, zone, first, last):
+    """The logical dates that Airflow's own cron timetable gives."""
+    return [run.logical_date for run in runs_of(CronTriggerTimetable(cron, timezone=zone), first, last)]

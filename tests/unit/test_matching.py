@@ -8,18 +8,7 @@ from hypothesis import strategies as st
 
 from stackkit.links.matching import upstream_periods
 from stackkit.periods import Cadence
-from support.calendars import (
-    CHANGES,
-    DAY,
-    HOUR,
-    ZONES,
-    clock_times,
-    daily_cron,
-    instants_of,
-    seeded,
-    utc,
-    zone_and_day,
-)
+from support.calendars import CHANGES, DAY, HOUR, ZONES, daily_crons, instants_of, seeded, utc, zone_and_day
 
 HOURLY, DAILY, WEEKLY, MONTHLY = "0 * * * *", "0 0 * * *", "0 0 * * 1", "0 0 1 * *"
 COARSER_ON_FINER = [
@@ -74,22 +63,22 @@ def test_on_the_same_schedule_a_run_awaits_its_own_period(cron, place, own_style
 
 
 @seeded
-@given(zone_and_day, st.sampled_from(ZONES), clock_times, clock_times, st.booleans(), st.integers(-8, 2))
-def test_days_meet_by_date_at_any_time_of_day_and_in_any_zone(place, other, at, upstream_at, style, days):
+@given(zone_and_day, st.sampled_from(ZONES), daily_crons, daily_crons, st.booleans(), st.integers(-8, 2))
+def test_days_meet_by_date_at_any_time_of_day_and_in_any_zone(place, other, daily, upstream_daily, style, days):
     zone, day = place
     for own_zone, upstream_zone in ((zone, zone), (zone, other), (other, zone)):
         own, upstream = (
-            Cadence(daily_cron(at), own_zone, style),
-            Cadence(daily_cron(upstream_at), upstream_zone),
+            Cadence(daily, own_zone, style),
+            Cadence(upstream_daily, upstream_zone),
         )
         assert [period.day for period in awaited(own, day, upstream, days * DAY)] == [day + days * DAY]
 
 
 @seeded
-@given(zone_and_day, clock_times, st.integers(-2, 0))
-def test_a_day_awaits_the_hours_that_cover_it(place, at, days):
+@given(zone_and_day, daily_crons, st.integers(-2, 0))
+def test_a_day_awaits_the_hours_that_cover_it(place, daily, days):
     zone, day = place
-    hours = awaited(Cadence(daily_cron(at), zone), day, Cadence(HOURLY, zone), days * DAY)
+    hours = awaited(Cadence(daily, zone), day, Cadence(HOURLY, zone), days * DAY)
     quarters = instants_of(zone, day + days * DAY)
     assert (hours[0].start, hours[-1].end) == (quarters[0], quarters[-1] + HOUR / 4)
 
@@ -107,19 +96,19 @@ def test_a_day_awaits_the_hours_of_another_zone_that_begin_in_it():
 
 
 @seeded
-@given(zone_and_day, clock_times)
-def test_a_week_awaits_its_seven_days(place, at):
+@given(zone_and_day, daily_crons)
+def test_a_week_awaits_its_seven_days(place, daily):
     zone, day = place
     monday = day - day.weekday() * DAY
-    days = awaited(Cadence(WEEKLY, zone), day, Cadence(daily_cron(at), zone))
+    days = awaited(Cadence(WEEKLY, zone), day, Cadence(daily, zone))
     assert [period.day for period in days] == [monday + index * DAY for index in range(7)]
 
 
 @seeded
-@given(zone_and_day, clock_times, st.sampled_from([HOURLY, "0 6,18 * * *"]), st.integers(-1, 0))
-def test_an_hour_awaits_the_day_that_it_is_on(place, at, cron, days):
+@given(zone_and_day, daily_crons, st.sampled_from([HOURLY, "0 6,18 * * *"]), st.integers(-1, 0))
+def test_an_hour_awaits_the_day_that_it_is_on(place, daily, cron, days):
     zone, day = place
-    own, upstream = Cadence(cron, zone), Cadence(daily_cron(at), zone)
+    own, upstream = Cadence(cron, zone), Cadence(daily, zone)
     runs = list(own.periods_of_days(day, day))
     found = {each.day for run in runs for each in upstream_periods(own, run, upstream, days * DAY)}
     assert found == {day + days * DAY}

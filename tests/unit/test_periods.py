@@ -18,11 +18,11 @@ from support.calendars import (
     DAY,
     HOUR,
     MINUTE,
-    clock_times,
-    daily_cron,
+    daily_crons,
     instants_of,
     runs_of,
     seeded,
+    ticks_of,
     utc,
     zone_and_day,
 )
@@ -45,8 +45,7 @@ def test_periods_lie_between_airflows_ticks_across_clock_changes(cron):
     for zone, day in CHANGE_DAYS:
         cadence, noon = Cadence(cron, zone), instants_of(zone, day)[48]
         reach = CRONS[cron]
-        timetable = coerce_to_core_timetable(CronTriggerTimetable(cron, timezone=zone))
-        ticks = [run.logical_date for run in runs_of(timetable, noon - reach, noon + reach)]
+        ticks = ticks_of(cron, zone, noon - reach, noon + reach)
         assert len(ticks) > 1
         for start, end in pairwise(ticks):
             for instant in (start, end - 20 * MINUTE, end - INSTANT):
@@ -67,19 +66,19 @@ def test_periods_tile_time(cron, place, minutes):
 
 
 @seeded
-@given(zone_and_day, clock_times)
-def test_a_daily_schedule_has_one_period_for_each_day(place, at):
+@given(zone_and_day, daily_crons)
+def test_a_daily_schedule_has_one_period_for_each_day(place, daily):
     zone, day = place
-    periods = list(Cadence(daily_cron(at), zone).periods_of_days(day - DAY, day + DAY))
+    periods = list(Cadence(daily, zone).periods_of_days(day - DAY, day + DAY))
     assert [period.day for period in periods] == [day - DAY, day, day + DAY]
     assert all(one.end == other.start for one, other in pairwise(periods))
 
 
 @seeded
-@given(zone_and_day, clock_times)
-def test_a_dated_run_is_for_its_date_at_any_hour(place, at):
+@given(zone_and_day, daily_crons)
+def test_a_dated_run_is_for_its_date_at_any_hour(place, daily):
     zone, day = place
-    cadence = Cadence(daily_cron(at), zone)
+    cadence = Cadence(daily, zone)
     for instant in instants_of(zone, day, HOUR / 2):
         if instant.time() != time():
             assert cadence.period_of_run(instant, utc("2030-01-01")).day == day
@@ -98,10 +97,10 @@ def test_a_scheduled_run_at_midnight_utc_keeps_its_own_day():
 
 
 @seeded
-@given(zone_and_day, clock_times)
-def test_an_undated_run_is_for_yesterday_at_any_hour(place, at):
+@given(zone_and_day, daily_crons)
+def test_an_undated_run_is_for_yesterday_at_any_hour(place, daily):
     zone, day = place
-    cadence = Cadence(daily_cron(at), zone)
+    cadence = Cadence(daily, zone)
     assert {cadence.period_of_run(None, now).day for now in instants_of(zone, day, HOUR / 2)} == {day - DAY}
 
 

@@ -7,22 +7,11 @@ import pytest
 from airflow.sdk import DAG
 from airflow.serialization.serialized_objects import DagSerialization
 from airflow.timetables.base import DagRunInfo
-from airflow.timetables.trigger import CronTriggerTimetable
 from hypothesis import given
 
 from stackkit.periods import cadence_of
 from stackkit.timetable import BEGINNING, PeriodTimetable
-from support.calendars import (
-    CHANGE_DAYS,
-    DAY,
-    clock_times,
-    daily_cron,
-    instants_of,
-    runs_of,
-    seeded,
-    utc,
-    zone_and_day,
-)
+from support.calendars import CHANGE_DAYS, DAY, daily_crons, instants_of, seeded, ticks_of, utc, zone_and_day
 
 FIRST_DAY = date(2024, 5, 15)
 
@@ -51,10 +40,10 @@ def run_of(start, end):
 
 
 @seeded
-@given(zone_and_day, clock_times)
-def test_the_scheduler_runs_each_day_from_the_first_once_it_has_ended(place, at):
+@given(zone_and_day, daily_crons)
+def test_the_scheduler_runs_each_day_from_the_first_once_it_has_ended(place, daily):
     zone, day = place
-    dag = stored(daily_cron(at), zone, day)
+    dag = stored(daily, zone, day)
     runs = scheduled_runs(dag, 3)
     assert days(dag, runs) == [day, day + DAY, day + 2 * DAY]
     assert runs[0].run_after in instants_of(zone, day + DAY)
@@ -75,8 +64,7 @@ def test_hours_are_those_of_airflows_own_timetable(zone, change):
     quarters = instants_of(zone, change)
     runs = list(stored("0 * * * *", zone).iter_dagrun_infos_between(quarters[0], quarters[-1]))
     assert len(runs) >= 23
-    ticks = runs_of(CronTriggerTimetable("0 * * * *", timezone=zone), quarters[0], quarters[-1])
-    assert [run.logical_date for run in runs] == [tick.logical_date for tick in ticks]
+    assert [run.logical_date for run in runs] == ticks_of("0 * * * *", zone, quarters[0], quarters[-1])
 
 
 def test_a_backfill_of_old_days_does_not_start_the_days_in_between():
