@@ -18,11 +18,13 @@ from stackkit.intake.drop import Drop
 from stackkit.intake.fetch import Unsteady
 from stackkit.intake.reading import RefusedFile
 from support.intake import (
+    DAY,
+    NAME,
     OLD,
     ORDERS,
-    TABLE,
     amounts,
     checksum_file,
+    create_orders,
     load_day,
     orders_file,
     outcomes,
@@ -31,14 +33,12 @@ from support.intake import (
 )
 from support.waiting import wait_until
 
-DAY = date(2012, 3, 1)
-NAME = "orders_2012-03-01.csv"
 FILE = orders_file(1, 2)
 
 
 @pytest.fixture(autouse=True)
 def loaded_day(sftp_server, warehouse):
-    query(warehouse, TABLE)
+    create_orders(warehouse)
     sftp_server.put(NAME, FILE, age=2 * OLD)
     load_day(DAY)
 

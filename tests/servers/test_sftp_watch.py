@@ -1,7 +1,6 @@
 """Noticing late and changed files."""
 
 import gzip
-from datetime import date
 from itertools import count
 
 import pytest
@@ -13,19 +12,18 @@ from stackkit.intake.reading import RefusedFile
 from stackkit.intake.watch import changed_files
 from support.intake import (
     DAILY,
+    DAY,
+    NAME,
     OLD,
     ORDERS,
-    TABLE,
     checksum_file,
+    create_orders,
     load_day,
     orders_file,
     outcomes,
     period_of,
-    query,
 )
 
-DAY = date(2012, 3, 1)
-NAME = "orders_2012-03-01.csv"
 FILE = orders_file(1, 2, 3)
 
 
@@ -36,7 +34,7 @@ def changes():
 @pytest.fixture
 def send(sftp_server, warehouse):
     """Uploads a file that is at rest, each time with a later date."""
-    query(warehouse, TABLE)
+    create_orders(warehouse)
     ages = count(OLD, -60)
     return lambda content, name=NAME: sftp_server.put(name, content, age=next(ages))
 

@@ -1,7 +1,7 @@
 """A source of the tests' own, so that the intake is tested without the samples."""
 
 import hashlib
-from datetime import UTC, datetime, time
+from datetime import UTC, date, datetime, time
 
 import psycopg
 
@@ -23,7 +23,12 @@ ORDERS = Source(
     total="amount",
     closed_days_setting="ORDERS_CLOSED_DAYS",
 )
-TABLE = "CREATE TABLE orders (day date, item text, amount numeric)"
+DAY = date(2012, 3, 1)
+NAME = f"orders_{DAY}.csv"
+
+
+def create_orders(dsn):
+    query(dsn, "CREATE TABLE orders (day date, item text, amount numeric)")
 
 
 def orders_file(*amounts):
