@@ -7,10 +7,10 @@ import secrets
 import shutil
 from pathlib import Path
 
-import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from stackctl.api import Api
+from support.needs import skip_unless_in_ci
 
 PATIENCE = 60_000  # Milliseconds.
 
@@ -19,8 +19,7 @@ PATIENCE = 60_000  # Milliseconds.
 def chromium():
     program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not program:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("Chromium is not installed.")
+        skip_unless_in_ci("Chromium is not installed.")
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--no-sandbox"])
