@@ -82,6 +82,8 @@ def strike_during_backfill(stack, fault, dag_id, first, days, busy):
     [name if name in ON_EVERY_COMMIT else pytest.param(name, marks=pytest.mark.long) for name in FAULTS],
 )
 def test_the_backfill_finishes_and_the_invariant_holds(stack, name):
+    if name.startswith("kill-"):  # A later skip would leave a backfill running.
+        faults.killable_pid(stack, name.removeprefix("kill-"))
     first = date(2007, 3, 1) + timedelta(days=20 * list(FAULTS).index(name))
     strike_during_backfill(
         stack, FAULTS[name], "customers", first, 8, "task_id = 'load' AND t.state IN ('queued', 'running')"
@@ -90,6 +92,7 @@ def test_the_backfill_finishes_and_the_invariant_holds(stack, name):
 
 @pytest.mark.long
 def test_a_crash_of_the_databricks_standin(stack):
+    faults.killable_pid(stack, "databricks")
     crash = partial(faults.crash, service="databricks")
     strike_during_backfill(
         stack,

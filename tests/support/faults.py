@@ -1,23 +1,38 @@
 """Things that go wrong. Each function returns once the service is back, with nobody's help where it crashed."""
 
 import os
+import shutil
 import subprocess
 import time
+from pathlib import Path
 
 from stackctl import docker
+from support.needs import skip_unless_in_ci
 from support.waiting import wait_until
+
+SUDO = [] if os.geteuid() == 0 else ["sudo", "-n"]
 
 
 def inspect(container, field):
     return docker.run("inspect", f"--format={{{{{field}}}}}", container).stdout.strip()
 
 
-def crash(stack, service):
-    # `docker kill` counts as a manual stop, after which Docker does not restart a container.
+def killable_pid(stack, service):
+    """The service's main process. Under Docker Desktop or a remote engine, that number is another process here."""
     container = stack.control.container(service).id
     pid = inspect(container, ".State.Pid")
-    assert int(pid) > 1
-    subprocess.run([*([] if os.geteuid() == 0 else ["sudo"]), "sh", "-c", f"kill -9 {pid}"], check=True)
+    cgroup = Path("/proc", pid, "cgroup")
+    if not cgroup.exists() or container not in cgroup.read_text():
+        skip_unless_in_ci("The containers' processes are not on this machine, so they cannot be crashed.")
+    if SUDO and (not shutil.which("sudo") or subprocess.run([*SUDO, "true"], capture_output=True).returncode):
+        skip_unless_in_ci("Crashing a container needs root, or sudo without a password.")
+    return pid
+
+
+def crash(stack, service):
+    # `docker kill` counts as a manual stop, after which Docker does not restart a container.
+    container, pid = stack.control.container(service).id, killable_pid(stack, service)
+    subprocess.run([*SUDO, "sh", "-c", f"kill -9 {pid}"], check=True)
     wait_until(lambda: inspect(container, ".State.Pid") not in (pid, "0"), f"Docker to restart {service}")
 
 
