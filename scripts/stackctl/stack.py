@@ -28,6 +28,8 @@ SERVICES = (
 # The service of each profile. All but Flower run from the image in extras/.
 EXTRAS = {"tls": "proxy", "metrics": "prometheus", "gateway": "gateway"}
 PROFILES = {"flower": "flower", **EXTRAS}
+# The services of each stand-in, by the setting that switches it.
+STANDINS = {"SFTP_STANDIN": ["sftp", "sample-data"], "DATABRICKS_STANDIN": ["databricks"]}
 # Settings that follow from others, and that Compose must be told.
 DERIVED = ("SFTP_STANDIN", "DATABRICKS_STANDIN", "AIRFLOW_URL", "TRUSTED_PROXIES", "SEND_METRICS")
 # For `Stack.compose`: its output shows only if it fails.
@@ -66,12 +68,18 @@ class Stack:
     @property
     def services(self) -> list[str]:
         """Those that should exist."""
-        standins = {"SFTP_STANDIN": ["sftp", "sample-data"], "DATABRICKS_STANDIN": ["databricks"]}
         return [
             *SERVICES,
             *(PROFILES[profile] for profile in _profiles(self.settings)),
-            *(name for key, names in standins.items() if self.settings.get(key) != "0" for name in names),
+            *(name for key, names in STANDINS.items() if self.settings.get(key) != "0" for name in names),
         ]
+
+    @property
+    def profiles(self) -> list[str]:
+        """Those that Compose is told. `stack init --no-samples` puts the stand-ins in the profile `standins`."""
+        values = self.settings
+        named = [name.strip() for name in values.get("COMPOSE_PROFILES", "").split(",") if name.strip()]
+        return [*named, "standins"] if any(values.get(key) != "0" for key in STANDINS) else named
 
     def containers(self) -> list[docker.Container]:
         return docker.containers(self.project)
@@ -90,12 +98,10 @@ class Stack:
 
     def compose(self, *args: str, check: bool = True, **options: Any) -> subprocess.CompletedProcess[Any]:
         derived = {name: value for name, value in self.settings.items() if name in DERIVED}
-        if "down" in args:  # Also what a profile left running before it was switched off.
-            derived["COMPOSE_PROFILES"] = ",".join(PROFILES)
-        if "1" in derived.values():  # `stack init --no-samples` puts the stand-ins in this profile.
-            derived["COMPOSE_PROFILES"] = f"{(self.settings | derived).get('COMPOSE_PROFILES', '')},standins".lstrip(
-                ","
-            )
+        # `down` also removes what a profile left running before it was switched off.
+        every_profile = [*PROFILES, "standins", "debug"] if "down" in args else []
+        if profiles := [*self.profiles, *every_profile]:
+            derived["COMPOSE_PROFILES"] = ",".join(dict.fromkeys(profiles))
         environment = os.environ | self.overrides | derived | {"COMPOSE_PROJECT_NAME": self.project}
         # Compose 1 gives up on a busy engine after 60 s.
         environment.setdefault("COMPOSE_HTTP_TIMEOUT", "300")

@@ -6,7 +6,7 @@ from datetime import datetime, timezone
 
 from stackctl import docker, images
 from stackctl.errors import Problem
-from stackctl.stack import QUIET, Stack
+from stackctl.stack import PROFILES, QUIET, STANDINS, Stack
 
 PATIENCE = 600
 
@@ -17,6 +17,7 @@ def start(stack: Stack, workers: int | None = None) -> None:
         workers = running
     scale = [f"--scale=airflow-worker={workers}"] if workers else []
     _stop_outdated(stack)
+    remove_switched_off(stack)
     before = {each.id for each in stack.containers() if each.up}
     print("Starting, and preparing the databases")
     arguments = ["up", "--detach", "--no-build", *scale]
@@ -38,6 +39,17 @@ def take_down(stack: Stack) -> int:
     workers = len(_workers(stack))
     stack.compose("down", "--remove-orphans", **QUIET)
     return workers or 1
+
+
+def remove_switched_off(stack: Stack) -> None:
+    """Compose leaves the services of a profile running, and their ports open, when it is no longer named."""
+    optional = {*PROFILES.values(), *(service for services in STANDINS.values() for service in services)}
+    unwanted = optional - set(stack.services)
+    for container in stack.containers():
+        if container.service in unwanted:
+            print(f"Removing {container.service}, which is switched off")
+            docker.run("stop", container.id)
+            docker.run("rm", container.id)
 
 
 def _workers(stack: Stack) -> list[docker.Container]:

@@ -83,7 +83,7 @@ class Deployment:
         wait_until(lambda: all(fine for *_, fine in self.control.states()), self.control.states, 300, interval=1)
 
     def destroy(self):
-        self.compose("--profile=debug", "--profile=standins", "down", "--volumes", "--remove-orphans", "--timeout=0")
+        self.compose("down", "--volumes", "--remove-orphans", "--timeout=0")
 
     def compose(self, *args, **options):
         return self.control.compose(*args, capture_output=True, text=True, **options)

@@ -4,10 +4,10 @@ import argparse
 import sys
 from typing import Any
 
-from stackctl import docker, starting
+from stackctl import starting
 from stackctl.commands import credentials
 from stackctl.preparing import prepare
-from stackctl.stack import EXTRAS, Stack
+from stackctl.stack import Stack
 
 
 def register(subparsers: Any) -> None:
@@ -23,19 +23,8 @@ def register(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace, stack: Stack) -> int:
     prepare(stack, build=not args.no_build)
-    _remove_switched_off(stack)
     starting.start(stack, args.workers)
     print("\nAirflow is up.")
     # A log or a CI job that collects our output must not collect the password.
     credentials.show(stack, with_password=sys.stdout.isatty())
     return 0
-
-
-def _remove_switched_off(stack: Stack) -> None:
-    """Compose leaves the services of a profile running, and their ports open, when it is no longer named."""
-    unwanted = set(EXTRAS.values()) - set(stack.services)
-    for container in stack.containers():
-        if container.service in unwanted:
-            print(f"Removing {container.service}: its profile is not in COMPOSE_PROFILES")
-            docker.run("stop", container.id)
-            docker.run("rm", container.id)

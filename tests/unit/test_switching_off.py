@@ -1,0 +1,27 @@
+"""Services that are switched off: what is removed, and what is built all the same."""
+
+import subprocess
+
+from stackctl import docker, starting
+from stackctl.stack import Stack
+
+
+def deployment(root, samples, **settings):
+    default = int(samples)
+    (root / "docker-compose.yml").write_text(f"${{SFTP_STANDIN:-{default}}} ${{DATABRICKS_STANDIN:-{default}}}")
+    return Stack(root, {"COMPOSE_COMMAND": "compose", **settings})
+
+
+def test_a_start_removes_what_was_switched_off_and_nothing_else(tmp_path, monkeypatch):
+    running = ["sftp", "sample-data", "databricks", "flower", "proxy", "prometheus", "postgres", "own"]
+    calls = []
+    monkeypatch.setattr(docker, "containers", lambda _: [docker.Container(s, s, "healthy", {}) for s in running])
+    monkeypatch.setattr(docker, "run", lambda *args: calls.append(args))
+    starting.remove_switched_off(deployment(tmp_path, False, DATABRICKS_STANDIN="1", COMPOSE_PROFILES="metrics"))
+    assert [name for action, name in calls if action == "rm"] == ["sftp", "sample-data", "flower", "proxy"]
+
+
+def test_down_reaches_the_profiles_that_are_off(tmp_path, monkeypatch):
+    monkeypatch.setattr(subprocess, "run", lambda *_, env, **__: env)
+    environment = deployment(tmp_path, False).compose("down", check=False)
+    assert {"standins", "flower", "tls"} <= set(environment["COMPOSE_PROFILES"].split(","))
