@@ -2,7 +2,7 @@
 
 import os
 
-from stackctl import backups, images, machine, settings
+from stackctl import backups, defaults, images, machine, settings
 from stackctl.errors import Problem
 from stackctl.stack import EXTRAS, QUIET, Stack
 
@@ -20,8 +20,18 @@ def prepare(stack: Stack, *, build: bool = True) -> None:
     images.ensure_bases(stack)
     if build:
         print("Building the images (some minutes the first time)")
-        wanted: list[str] = [service for service in ("secrets", "sftp", "databricks") if service in stack.services]
-        wanted += [service for service in EXTRAS.values() if service in stack.services][:1]  # One image.
-        done = stack.compose("build", *wanted, check=False, **QUIET)
+        done = stack.compose("build", *to_build(stack), check=False, **QUIET)
         if done.returncode:
             raise Problem("The build failed:\n" + "\n".join((done.stdout + done.stderr).splitlines()[-30:]))
+
+
+def to_build(stack: Stack) -> list[str]:
+    """A service for each image. Compose 1 wants even that of a stand-in with no replicas, unless its profile is off."""
+    hidden = defaults.chosen_at_init(stack.root).get("SFTP_STANDIN") == "0" and "standins" not in stack.profiles
+    standins = [
+        service
+        for service in ("sftp", "databricks")
+        if service in stack.services or not (hidden or images.exists(images.name(stack, service)))
+    ]
+    extras = [service for service in EXTRAS.values() if service in stack.services]
+    return ["secrets", *standins, *extras[:1]]

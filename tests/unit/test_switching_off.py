@@ -2,7 +2,9 @@
 
 import subprocess
 
-from stackctl import docker, starting
+import pytest
+
+from stackctl import docker, images, preparing, starting
 from stackctl.stack import Stack
 
 
@@ -25,3 +27,18 @@ def test_down_reaches_the_profiles_that_are_off(tmp_path, monkeypatch):
     monkeypatch.setattr(subprocess, "run", lambda *_, env, **__: env)
     environment = deployment(tmp_path, False).compose("down", check=False)
     assert {"standins", "flower", "tls"} <= set(environment["COMPOSE_PROFILES"].split(","))
+
+
+@pytest.mark.parametrize(
+    ("samples", "settings", "built_before", "expected"),
+    [
+        (True, {"SFTP_HOST": "partner"}, False, ["sftp", "databricks"]),
+        (True, {"SFTP_STANDIN": "0", "DATABRICKS_STANDIN": "0"}, False, ["sftp", "databricks"]),
+        (True, {"SFTP_HOST": "partner"}, True, ["databricks"]),
+        (False, {"SFTP_STANDIN": "1"}, False, ["sftp", "databricks"]),
+        (False, {}, False, []),
+    ],
+)
+def test_every_standin_that_compose_sees_has_an_image(tmp_path, monkeypatch, samples, settings, built_before, expected):
+    monkeypatch.setattr(images, "exists", lambda _: built_before)
+    assert preparing.to_build(deployment(tmp_path, samples, **settings)) == ["secrets", *expected]
