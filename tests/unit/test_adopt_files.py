@@ -1,5 +1,7 @@
 """What `stack adopt` reads from the old folder."""
 
+from pathlib import Path
+
 import pytest
 from cryptography.fernet import Fernet
 
@@ -56,3 +58,17 @@ def test_keys_are_found_wherever_airflow_may_have_had_them(tmp_path):
     old.containers = [{"Config": {"Env": [f"AIRFLOW__CORE__FERNET_KEY={keys[4]}", "AIRFLOW_VAR_REGION=eu"]}}]
     assert sorted(old.fernet_keys()) == sorted(keys)
     assert old.own_settings() == ["AIRFLOW_VAR_REGION"]
+
+
+def test_an_unreadable_file_does_not_hide_a_key_elsewhere(tmp_path, monkeypatch, capsys):
+    def read_bytes(path):  # A file's mode would not stop root.
+        if path.name == "airflow.cfg":
+            raise PermissionError(13, "Permission denied")
+        return path.read_text().encode()
+
+    key = Fernet.generate_key().decode()
+    old = OldDeployment(folder(tmp_path, {".env": f"FERNET_KEY={key}", "config/airflow.cfg": ""}))
+    old.containers = []
+    monkeypatch.setattr(Path, "read_bytes", read_bytes)
+    assert old.fernet_keys() == [key]
+    assert "airflow.cfg: Permission denied" in capsys.readouterr().out

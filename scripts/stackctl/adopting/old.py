@@ -62,10 +62,11 @@ class OldDeployment:
     def fernet_keys(self) -> list[str]:
         """Every key that it may have used. Trying them on the data shows whether one is right."""
         texts = [line.encode() for line in self.environment]
-        try:
-            texts += [path.read_bytes() for pattern in KEY_FILES for path in self.folder.glob(pattern)]
-        except OSError as error:
-            raise Problem(f"Cannot look for the Fernet key in {error.filename}: {error.strerror}.") from None
+        for path in (path for pattern in KEY_FILES for path in self.folder.glob(pattern)):
+            try:
+                texts.append(path.read_bytes())
+            except OSError as error:  # Airflow writes airflow.cfg for its own user alone.
+                print(f"Cannot read {path}: {error.strerror}. If the Fernet key is only there, use --fernet-key-file.")
         return keys_in(b"\n".join(line for text in texts for line in KEY.findall(text)))
 
     def own_settings(self) -> list[str]:
