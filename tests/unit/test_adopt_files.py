@@ -7,7 +7,9 @@ from cryptography.fernet import Fernet
 
 from stackctl.adopting import files
 from stackctl.adopting.old import OldDeployment
+from stackctl.commands.adopt import switch_off_clean_up
 from stackctl.errors import Problem
+from stackctl.stack import Stack
 
 
 def folder(root, contents):
@@ -72,3 +74,10 @@ def test_an_unreadable_file_does_not_hide_a_key_elsewhere(tmp_path, monkeypatch,
     monkeypatch.setattr(Path, "read_bytes", read_bytes)
     assert old.fernet_keys() == [key]
     assert "airflow.cfg: Permission denied" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("own", "log_days"), [("", "0"), ("LOG_RETENTION_DAYS=7\n", "7")])
+def test_old_runs_and_logs_are_kept_unless_the_user_chose_otherwise(tmp_path, own, log_days):
+    stack = Stack(folder(tmp_path, {".env": own}))
+    switch_off_clean_up(stack)
+    assert (stack.settings["METADATA_RETENTION_DAYS"], stack.settings["LOG_RETENTION_DAYS"]) == ("0", log_days)

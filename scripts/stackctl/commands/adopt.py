@@ -48,9 +48,7 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
         files.copy(paths, old.folder, stack.root)
     except OSError as error:
         raise Problem(f"Cannot use {error.filename}: {error.strerror}.") from None
-    if "METADATA_RETENTION_DAYS" not in stack.settings:
-        settings.remember(stack.root, {"METADATA_RETENTION_DAYS": "0"}, "Keeps the adopted history.")
-        notes += "METADATA_RETENTION_DAYS=0 in .env keeps the old history. Set a number to clean it up.\n"
+    notes += switch_off_clean_up(stack)
     print("Replacing the metadata database")
     starting.take_down(stack)
     _start_postgres(stack)
@@ -63,6 +61,14 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
         print(f"These settings were not brought (see docs/migrating.md): {', '.join(names)}")
     print("Next: `scripts/stack check` names any missing package, and `scripts/stack credentials` the login.")
     return 0
+
+
+def switch_off_clean_up(stack: Stack) -> str:
+    """Where the user has set no retention. Returns what to tell them."""
+    kept = {"METADATA_RETENTION_DAYS": "the old history", "LOG_RETENTION_DAYS": "the logs that you copy"}
+    unset = [name for name in kept if name not in stack.settings]
+    settings.remember(stack.root, dict.fromkeys(unset, "0"), "Keeps the adopted history.")
+    return "".join(f"{name}=0 in .env keeps {kept[name]}. Set a number to clean up.\n" for name in unset)
 
 
 def _check(args: argparse.Namespace, old: OldDeployment, stack: Stack) -> None:
