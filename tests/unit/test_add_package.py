@@ -5,9 +5,13 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from argparse import Namespace
 
 import pytest
 
+from stackctl.commands import add_package
+from stackctl.errors import Problem
+from stackctl.stack import Stack
 from support.isolation import ROOT
 
 
@@ -40,3 +44,16 @@ def test_a_package_is_locked_and_one_that_cannot_be_changes_nothing(add):
         done, after = add(package)
         assert (done.returncode, after) == (1, files)
         assert message in done.stderr
+
+
+def test_a_failed_build_changes_nothing(add, tmp_path, monkeypatch):
+    def prepare(stack):
+        assert "tiny==1.0" in (tmp_path / "requirements/airflow.txt").read_text()
+        raise Problem("The build failed")
+
+    _, before = add("tiny")
+    monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
+    monkeypatch.setattr(add_package, "prepare", prepare)
+    with pytest.raises(Problem, match="The build failed\nNothing was changed"):
+        add_package.run(Namespace(packages=["tiny>=1"], no_restart=False), Stack(tmp_path))
+    assert {path.name: path.read_text() for path in (tmp_path / "requirements").iterdir()} == before

@@ -3,6 +3,9 @@
 import argparse
 import re
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from stackctl import starting
@@ -28,23 +31,32 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
     for package in args.packages:
         if not REQUIREMENT.fullmatch(package):
             raise Problem(f"{package!r} is not a package. Write it like polars or 'polars>=1'.")
-    _lock(stack, args.packages)
+    with _undone_on_failure(stack.root / "requirements"):
+        _lock(stack, args.packages)
+        if not args.no_restart:
+            prepare(stack)
     print(f"Added to requirements/airflow.in and its lock file: {' '.join(args.packages)}")
     if not args.no_restart:
-        prepare(stack)
         starting.start(stack)
     return 0
 
 
 def _lock(stack: Stack, packages: list[str]) -> None:
     wanted = stack.root / "requirements/airflow.in"
-    before = {path: path.read_bytes() for path in wanted.parent.iterdir() if path.is_file()}
     lines = wanted.read_text("utf-8").splitlines()
+    wanted.write_text("\n".join([*lines, *(new for new in packages if new not in lines), ""]), "utf-8")
+    if subprocess.run(["sh", stack.root / "scripts/lock"]).returncode:
+        raise Problem("These packages could not be added, for the reason above.")
+
+
+@contextmanager
+def _undone_on_failure(folder: Path) -> Iterator[None]:
+    before = {path: path.read_bytes() for path in folder.iterdir() if path.is_file()}
     try:
-        wanted.write_text("\n".join([*lines, *(new for new in packages if new not in lines), ""]), "utf-8")
-        if subprocess.run(["sh", stack.root / "scripts/lock"]).returncode:
-            raise Problem("These packages could not be added, for the reason above. Nothing was changed.")
-    except BaseException:
+        yield
+    except BaseException as error:
         for path, content in before.items():
             path.write_bytes(content)
+        if isinstance(error, Problem):
+            raise Problem(f"{error}\nNothing was changed in requirements/.") from None
         raise
