@@ -28,15 +28,28 @@ def check(stack: Stack) -> Iterator[Finding]:
         return
     engine, memory, folder = info.stdout.strip().split(maxsplit=2)
     yield _version("docker", engine, (20, 10))
-    yield _version("compose", stack.compose("version", "--short", **QUIET).stdout, (1, 29))
+    yield compose_version(stack.compose("version", "--short", **QUIET).stdout, engine)
     enough = int(memory) >= 3.5 * GIB
     yield Finding("memory", f"{int(memory) / GIB:.1f} GiB", "" if enough else "Give Docker at least 4 GiB.")
     yield _disk(folder, stack)
     yield _port(stack)
 
 
+def compose_version(compose: str, engine: str) -> Finding:
+    # Compose 1 reads an image's ContainerConfig, which Docker 26 no longer reports.
+    if _numbers(compose) == (1, 29) and _numbers(engine) >= (26, 0):
+        what = f"{compose.strip()} cannot recreate containers on Docker {engine} (KeyError: 'ContainerConfig')"
+        fix = "Install Compose 2 or later. Until then, run `scripts/stack down` before each `scripts/stack up`."
+        return Finding("compose", what, fix)
+    return _version("compose", compose, (1, 29))
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in re.findall(r"\d+", version)[:2])
+
+
 def _version(subject: str, version: str, oldest: tuple[int, int]) -> Finding:
-    numbers = tuple(int(part) for part in re.findall(r"\d+", version)[:2])
+    numbers = _numbers(version)
     too_old = bool(numbers) and numbers < oldest
     fix = f"Upgrade to {oldest[0]}.{oldest[1]} or later." if too_old else ""
     return Finding(subject, version.strip(), fix, fatal=too_old)

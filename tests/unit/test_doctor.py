@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from stackctl import machine
 from stackctl.commands import doctor
 from stackctl.doctoring import backups, env_file
 from stackctl.stack import Stack
@@ -89,3 +90,12 @@ def test_a_machine_without_docker_is_a_finding(root, monkeypatch):
     monkeypatch.setenv("PATH", str(root))
     (problem,) = [each for each in doctor.examine(Stack(root)) if each.fix]
     assert "Docker is not installed" in problem.what
+
+
+@pytest.mark.parametrize(
+    ("compose", "engine", "reported"),
+    [("1.29.2", "26.0.0", True), ("1.29.2", "25.0.5", False), ("2.39.2", "28.1.1", False)],
+)
+def test_compose_1_on_a_new_engine_is_reported_and_may_still_start(compose, engine, reported):
+    finding = machine.compose_version(compose, engine)
+    assert (bool(finding.fix), finding.fatal) == (reported, False)
