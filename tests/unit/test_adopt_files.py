@@ -22,7 +22,6 @@ def folder(root, contents):
 @pytest.fixture
 def new(tmp_path):
     ours = {
-        "dags/maintenance/.airflowignore": "*.py\n",
         "dags/taken.py": "",
         "plugins/.airflowignore": "ours/\n",
     }
@@ -43,7 +42,7 @@ def test_files_are_copied_and_a_second_time_changes_nothing(tmp_path, new):
     assert not (new / "dags/__pycache__").exists()
 
 
-@pytest.mark.parametrize("name", ["dags/taken.py", "dags/maintenance/cleanup.py", "dags/crm/migrations/1.sql"])
+@pytest.mark.parametrize("name", ["dags/taken.py", "dags/crm/migrations/1.sql"])
 def test_a_file_that_would_mean_something_else_here_is_refused(tmp_path, new, name):
     with pytest.raises(Problem, match=name):
         files.to_copy(folder(tmp_path / "old", {name: "theirs"}), new)

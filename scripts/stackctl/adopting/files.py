@@ -44,7 +44,4 @@ def _obstacle(path: Path, old: Path, root: Path) -> str | None:
         return None
     if path.match("migrations/*.sql"):
         return "the stack would apply it to its warehouse, as it does every migrations/*.sql"
-    ours = path.parts[1] in ("maintenance", "samples") and (root / "dags" / path.parts[1] / IGNORE_FILE).exists()
-    if ours and path.suffix == ".py" and not path.name.endswith("_dag.py"):
-        return f"in dags/{path.parts[1]}/ only *_dag.py files are parsed"
     return None
