@@ -12,9 +12,13 @@ from stackctl.stack import Stack
 
 COMMAND = ("python", "-m", "stackops.check")
 
+EXAMPLES = """examples:
+  stack check
+  stack check --image sales -o sales.svg"""
+
 
 def register(subparsers: Any) -> None:
-    parser = subparsers.add_parser("check", help="find mistakes in the DAGs", description=__doc__)
+    parser = subparsers.add_parser("check", help="find mistakes in the DAGs", description=__doc__, epilog=EXAMPLES)
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="print the DAGs and the findings as JSON")
     output.add_argument("--graph", action="store_true", help="print the DAGs and their links as Mermaid")

@@ -8,9 +8,13 @@ from typing import Any
 from stackctl.errors import Problem
 from stackctl.stack import Stack
 
+EXAMPLES = """examples:
+  stack read sales_2010-12-01.csv
+  stack read draft.csv --source web_events --day 2010-12-01T08"""
+
 
 def register(subparsers: Any) -> None:
-    parser = subparsers.add_parser("read", help="try a file before sending it", description=__doc__)
+    parser = subparsers.add_parser("read", help="try a file before sending it", description=__doc__, epilog=EXAMPLES)
     parser.add_argument("file", type=Path, metavar="FILE")
     parser.add_argument("--source", default="sales", help="the Source's name (default: sales)")
     parser.add_argument("--day", help="YYYY-MM-DD, or YYYY-MM-DDTHH for an hour (default: from the name)")

@@ -12,9 +12,13 @@ from stackctl.stack import Stack
 GENERATOR = "sample-data"
 ARCHIVE_CLEANER = "dags/samples/remove_sample_archives.py"
 
+EXAMPLES = """examples:
+  stack samples write --from 2010-12-01 --to 2010-12-03
+  stack samples remove"""
+
 
 def register(subparsers: Any) -> None:
-    parser = subparsers.add_parser("samples", help="write or remove made-up data", description=__doc__)
+    parser = subparsers.add_parser("samples", help="write or remove made-up data", description=__doc__, epilog=EXAMPLES)
     parser.set_defaults(run=run)
     actions = parser.add_subparsers(dest="action", required=True)
     write = actions.add_parser("write", help="put sample files on the SFTP stand-in, both ends included")
