@@ -1,9 +1,12 @@
 """How `stack verify` reads a finished run, and its JUnit report."""
 
+import json
 from xml.etree import ElementTree
 
 import pytest
 
+from stackctl.commands import verify
+from stackctl.main import parser
 from stackctl.verifying import junit, results
 from stackctl.verifying.results import Outcome, Result
 
@@ -47,3 +50,14 @@ def test_the_report_stays_xml_whatever_an_error_says(tmp_path):
     first, second = ElementTree.parse(file).getroot()
     assert (first.get("tests"), first.get("failures"), second.get("skipped")) == ("2", "1", "1")
     assert first.find("testcase/failure").text == "\ufffd[31m<é> & \ufffd\nmore"
+
+
+def test_with_json_nothing_else_is_on_standard_output(monkeypatch, capsys):
+    def run_twin(args, stack, found):
+        print("a_test: running")
+        found.append(Result("a_test", "rows", Outcome.FAILED, "No rows.", 2))
+
+    monkeypatch.setattr(verify, "_verify", run_twin)
+    assert verify.run(parser().parse_args(["verify", "a", "--json"]), None) == 1
+    row = {"dag_id": "a_test", "name": "rows", "outcome": "failed", "detail": "No rows.", "seconds": 2}
+    assert json.loads(capsys.readouterr().out) == {"ok": False, "results": [row]}

@@ -1,6 +1,10 @@
 """`stack verify`"""
 
 import argparse
+import json
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -25,22 +29,24 @@ def register(subparsers: Any) -> None:
     parser.add_argument("--date", type=day, metavar="DAY", help="default: the last complete day")
     parser.add_argument("--junit", type=Path, metavar="FILE", help="also write the results as JUnit XML")
     parser.add_argument("--timeout", type=float, default=1800, metavar="SECONDS", help="default: 1800")
+    parser.add_argument("--json", action="store_true", help="print the results as JSON, and progress to stderr")
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace, stack: Stack) -> int:
     # Written first, so that a report of an earlier success is gone however this one ends.
-    _report(args, [Result(args.dag_id, "verify", Outcome.FAILED, "It did not finish.")])
+    _write_junit(args, [Result(args.dag_id, "verify", Outcome.FAILED, "It did not finish.")])
     results: list[Result] = []
     try:
-        _verify(args, stack, results)
+        with redirect_stdout(sys.stderr if args.json else sys.stdout):
+            _verify(args, stack, results)
     except Problem as problem:
         _report(args, [*results, Result(args.dag_id, "verify", Outcome.FAILED, str(problem))])
         raise
     _report(args, results)
-    passed = all(result.outcome is Outcome.PASSED for result in results)
-    print(f"{args.dag_id} {'passed' if passed else 'FAILED'}.")
-    return 0 if passed else 1
+    if not args.json:
+        print(f"{args.dag_id} {'passed' if _passed(results) else 'FAILED'}.")
+    return 0 if _passed(results) else 1
 
 
 def _verify(args: argparse.Namespace, stack: Stack, results: list[Result]) -> None:
@@ -65,6 +71,17 @@ def _verify(args: argparse.Namespace, stack: Stack, results: list[Result]) -> No
                 print(result)
 
 
+def _passed(results: list[Result]) -> bool:
+    return all(result.outcome is Outcome.PASSED for result in results)
+
+
 def _report(args: argparse.Namespace, results: list[Result]) -> None:
+    _write_junit(args, results)
+    if args.json:
+        rows = [asdict(result) | {"outcome": result.outcome.name.lower()} for result in results]
+        print(json.dumps({"ok": _passed(results), "results": rows}))
+
+
+def _write_junit(args: argparse.Namespace, results: list[Result]) -> None:
     if args.junit:
         junit.write(args.junit, results)
