@@ -23,15 +23,19 @@ def last_due(now: datetime, at: clock) -> datetime:
 
 
 def take(keep: int) -> None:
-    vault = Vault.load()
+    """Runs in a thread, where an error that got away would alert nobody."""
     try:
+        vault = Vault.load()
         path = archive.save(vault, _label(vault))
-    except (Problem, OSError) as error:
+    except Exception as error:
         alerts.send("The nightly backup failed", f"{error}\nEarlier backups were kept. The next try is in an hour.")
         return
     print(f"Wrote {path.name}.")
-    for old in _taken(vault)[:-keep]:
-        old.unlink()
+    try:
+        for old in _taken(vault)[:-keep]:
+            old.unlink()
+    except OSError as error:
+        alerts.send("Old backups could not be removed", f"{error}\nThe new one, {path.name}, was written.")
 
 
 def serve() -> None:
