@@ -5,6 +5,8 @@ import subprocess
 import pytest
 
 from stackctl import docker, images, preparing, starting
+from stackctl.errors import Problem
+from stackctl.main import parser
 from stackctl.stack import Stack
 
 
@@ -42,3 +44,10 @@ def test_down_reaches_the_profiles_that_are_off(tmp_path, monkeypatch):
 def test_every_standin_that_compose_sees_has_an_image(tmp_path, monkeypatch, samples, settings, built_before, expected):
     monkeypatch.setattr(images, "exists", lambda _: built_before)
     assert preparing.to_build(deployment(tmp_path, samples, **settings)) == ["secrets", *expected]
+
+
+@pytest.mark.parametrize(("settings", "reason"), [({}, "switched off"), ({"SFTP_HOST": "partner"}, "external server")])
+def test_samples_write_says_why_there_is_no_standin(tmp_path, settings, reason):
+    args = parser().parse_args(["samples", "write", "--from=2010-12-01", "--to=2010-12-01"])
+    with pytest.raises(Problem, match=reason):
+        args.run(args, deployment(tmp_path, False, **settings))

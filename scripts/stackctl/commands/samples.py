@@ -36,8 +36,13 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
 
 
 def _write(stack: Stack, first: date, last: date) -> None:
-    if GENERATOR not in stack.services:
+    if "SFTP_HOST" in stack.settings:
         raise Problem("Sample files go only to the SFTP stand-in, and this stack uses an external server.")
+    if GENERATOR not in stack.services:
+        raise Problem(
+            "Sample files go only to the SFTP stand-in, which is switched off. "
+            "Put SFTP_STANDIN=1 and SAMPLE_DATA=true into .env, and run: scripts/stack up"
+        )
     print(stack.exec(GENERATOR, "sample-data", "write", f"--from={first}", f"--to={last}").stdout, end="")
     print(f"To load them: scripts/stack backfill sales --from {first} --to {last} --downstream")
 
