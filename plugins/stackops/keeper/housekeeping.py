@@ -16,11 +16,10 @@ from stackops import errors
 from stackops.keeper import progress
 from stackops.keeper.record import Recorder
 from stackops.pipelines.looking import View
+from stackops.pipelines.tables import PERIOD_TABLES
 from stackops.settings import whole_number
 
 log = logging.getLogger(__name__)
-
-OWN_TABLES = ("finished_runs", "link_reads", "file_reruns")
 
 
 def when_due(view: View) -> None:
@@ -61,7 +60,7 @@ def remove_logs(root: Path, before: datetime) -> None:
 
 def _clean_metadata(view: View, before: datetime) -> None:
     Recorder().record(view)  # Nothing is cleaned that is not on record.
-    for table in OWN_TABLES:
+    for table in PERIOD_TABLES:
         view.session.execute(text(f"DELETE FROM stackkit.{table} WHERE dag_id NOT IN (SELECT dag_id FROM dag)"))
     view.session.commit()
     command = ["airflow", "db", "clean", "--yes", "--skip-archive", "--error-on-cleanup-failure"]

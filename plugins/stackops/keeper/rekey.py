@@ -7,9 +7,8 @@ from sqlalchemy import text
 from stackkit.periods import Cadence
 from stackops.keeper import progress
 from stackops.pipelines.looking import View
+from stackops.pipelines.tables import PERIOD_TABLES
 
-# Each table, with the rest of its key.
-TABLES = {"finished_runs": "true", "link_reads": "b.task_id = a.task_id", "file_reruns": "b.task_id = a.task_id"}
 FORGET = text("DELETE FROM stackkit.progress WHERE starts_with(name, :prefix)")
 WIDEN = text("""
     UPDATE stackkit.link_reads SET unchecked = true, upstream_starts =
@@ -24,7 +23,7 @@ def rekey(view: View) -> None:
         if cadence and cadence.once_a_day:
             name = f"{prefix}{cadence.cron}/{cadence.timezone}"
             if not progress.reached(view.session, name):
-                if sum(_move(view, table, dag_id, cadence) for table in TABLES):
+                if sum(_move(view, table, dag_id, cadence) for table in PERIOD_TABLES):
                     view.session.execute(WIDEN, {"dag_id": dag_id})
                 view.session.execute(FORGET, {"prefix": prefix})
                 progress.reach(view.session, name, datetime.now(UTC))
@@ -32,10 +31,11 @@ def rekey(view: View) -> None:
 
 def _move(view: View, table: str, dag_id: str, cadence: Cadence) -> int:
     stored = text(f"SELECT DISTINCT period_start FROM stackkit.{table} WHERE dag_id = :dag_id")
+    same_key = "".join(f" AND b.{column} = a.{column}" for column in PERIOD_TABLES[table])
     move = text(f"""
         UPDATE stackkit.{table} a SET period_start = :new WHERE dag_id = :dag_id AND period_start = :old
         AND NOT EXISTS (SELECT FROM stackkit.{table} b
-                        WHERE b.dag_id = :dag_id AND b.period_start = :new AND {TABLES[table]})
+                        WHERE b.dag_id = :dag_id AND b.period_start = :new{same_key})
     """)
     moved = 0
     for old in view.session.scalars(stored, {"dag_id": dag_id}).all():
