@@ -9,7 +9,7 @@ from support.lean import lean_deployment
 pytestmark = [pytest.mark.stack, pytest.mark.long]
 
 PROVISION = (
-    "from stackops.init.databases import provision; from stackops.secrets.vault import Vault; provision(Vault.load())"
+    "from stackops.databases import provision; from stackops.secrets.vault import Vault; provision(Vault.load())"
 )
 DAG = """
 from airflow.providers.standard.operators.empty import EmptyOperator

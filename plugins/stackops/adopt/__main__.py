@@ -12,10 +12,9 @@ from tempfile import TemporaryDirectory
 
 import psycopg
 
-from stackops import errors
+from stackops import databases, errors
 from stackops.adopt import convert
 from stackops.backup import archive, restore
-from stackops.init import databases
 from stackops.libpq import libpq
 from stackops.secrets import endpoints
 from stackops.secrets.vault import Vault

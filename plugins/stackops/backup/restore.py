@@ -8,9 +8,9 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import IO, Any
 
+from stackops import databases
 from stackops.backup import archive
 from stackops.errors import Problem
-from stackops.init import databases
 from stackops.libpq import libpq
 from stackops.secrets import vault as vaults
 from stackops.secrets.vault import Vault

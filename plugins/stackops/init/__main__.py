@@ -11,9 +11,8 @@ from typing import Any
 
 import psycopg
 
-from stackops import errors, migrations
+from stackops import databases, errors, migrations
 from stackops.backup import archive
-from stackops.init import databases
 from stackops.secrets import endpoints
 from stackops.secrets.vault import Vault
 
