@@ -32,6 +32,10 @@ def as_superuser(vault: Vault, database: str = "postgres") -> psycopg.Connection
     return connect(*(endpoints.bundled_url("postgres", each, database) for each in passwords), what="Postgres")
 
 
+def has_table(connection: psycopg.Connection, table: str) -> bool:
+    return connection.execute("SELECT to_regclass(%s)", [table]).fetchone() != (None,)
+
+
 def provision(vault: Vault) -> None:
     with as_superuser(vault) as server:
         for name, password in endpoints.DATABASES.items():

@@ -1,6 +1,5 @@
 """The `airflow-init` service. Each step can run again, and Airflow is only loaded if something changed."""
 
-import hashlib
 import json
 import os
 import subprocess
@@ -9,10 +8,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import psycopg
-
 from stackops import databases, errors, migrations
 from stackops.backup import archive
+from stackops.init import stamps
 from stackops.secrets import endpoints
 from stackops.secrets.vault import Vault
 
@@ -29,13 +27,13 @@ def main() -> None:
     metadata, warehouse = endpoints.metadata_url(vault), endpoints.warehouse_url(vault)
     databases.connect(warehouse, what="the warehouse").close()
     with databases.connect(metadata, what="the metadata database") as connection:
-        applied = _applied(connection)
+        applied = stamps.read(connection)
         _check_keys(vault, applied)
         wanted = _wanted(vault)
-        stamps = {name: _digest(value) for name, value in wanted.items()}
-        changed = {name: wanted[name] for name in wanted if stamps[name] != applied.get(name)}
+        new = {name: stamps.of(value) for name, value in wanted.items()}
+        changed = {name: wanted[name] for name in wanted if new[name] != applied.get(name)}
         pending = migrations.pending(warehouse, WAREHOUSE_MIGRATIONS)
-        if _exists(connection, "public.dag_run") and (
+        if databases.has_table(connection, "public.dag_run") and (
             "versions" in changed or pending or migrations.pending(metadata, METADATA_MIGRATIONS)
         ):
             print(f"Backed up before migrating: {archive.save(vault, 'before-upgrade').name}")
@@ -47,12 +45,7 @@ def main() -> None:
         retired = [name for name in applied if name.startswith("user/") and name not in wanted]
         if changed:
             _prepare_airflow(changed | dict.fromkeys(retired), uid)
-        connection.execute("DELETE FROM stackkit.applied WHERE name = ANY(%s)", [retired])
-        for name in changed:
-            connection.execute(
-                "INSERT INTO stackkit.applied VALUES (%s, %s) ON CONFLICT (name) DO UPDATE SET stamp = %s",
-                [name, stamps[name], stamps[name]],
-            )
+        stamps.write(connection, {name: new[name] for name in changed}, retired)
     print("The databases are ready.")
 
 
@@ -70,23 +63,8 @@ def _wanted(vault: Vault) -> dict[str, Any]:
     }
 
 
-def _digest(value: Any) -> str:
-    # Slow on purpose: some of these values are passwords that a person chose.
-    return hashlib.pbkdf2_hmac("sha256", json.dumps(value, sort_keys=True).encode(), b"stack", 20_000).hex()
-
-
-def _exists(connection: psycopg.Connection, table: str) -> bool:
-    return connection.execute("SELECT to_regclass(%s)", [table]).fetchone() != (None,)
-
-
-def _applied(connection: psycopg.Connection) -> dict[str, str]:
-    if not _exists(connection, "stackkit.applied"):
-        return {}
-    return dict(connection.execute("SELECT name, stamp FROM stackkit.applied").fetchall())
-
-
 def _check_keys(vault: Vault, applied: dict[str, str]) -> None:
-    if "fernet_key" in applied and applied["fernet_key"] not in map(_digest, vault.history("fernet_key")):
+    if "fernet_key" in applied and applied["fernet_key"] not in map(stamps.of, vault.history("fernet_key")):
         raise errors.Problem(
             "The metadata database was encrypted with a Fernet key that this stack does not have. "
             "Set FERNET_KEY to it, or run: scripts/stack restore FILE --keys-only"
