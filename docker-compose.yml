@@ -375,11 +375,20 @@ services:
     build: {context: standins/databricks, args: *build-args}
     pull_policy: never
     deploy: {replicas: "${DATABRICKS_STANDIN:-1}"}
+    # The shell chooses the address of the run pages, since Compose 1 misreads a default within a default.
+    command:
+      - sh
+      - -c
+      - >-
+        url=$${AIRFLOW_URL:-http://localhost:$$AIRFLOW_PORT};
+        export DATABRICKS_STANDIN_URL="$${url%/}/stackkit/databricks";
+        exec python -m databricks_standin
     environment:
+      AIRFLOW_PORT: ${AIRFLOW_PORT:-8080}
+      AIRFLOW_URL: ${AIRFLOW_URL:-}
       DATABRICKS_HOST: ${DATABRICKS_HOST:-}
       DATABRICKS_CLUSTER_START_SECONDS: ${DATABRICKS_CLUSTER_START_SECONDS:-}
       DATABRICKS_MAX_NOTEBOOKS: ${DATABRICKS_MAX_NOTEBOOKS:-}
-      DATABRICKS_STANDIN_URL: http://localhost:${AIRFLOW_PORT:-8080}/stackkit/databricks
     healthcheck: *health
     volumes: ["databricks-data:/var/lib/databricks", "secrets-databricks:/run/secrets/databricks:ro"]
     depends_on: *after-secrets
