@@ -13,7 +13,7 @@ from stackctl.stack import Stack
 EXAMPLES = """examples:
   stack up
   stack upload sales_2010-12-01.csv
-  stack backfill sales --from 2010-12-01 --to 2010-12-08 --downstream
+  stack backfill customers --from 2010-12-01 --to 2010-12-08 --upstream
   stack sql "SELECT * FROM customers ORDER BY revenue DESC LIMIT 5"
 
 Each command exits 0 only if what it was asked for is true."""
