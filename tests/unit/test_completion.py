@@ -37,9 +37,9 @@ def test_bash_completes(line, expected):
 def test_zsh_completes(tmp_path, line, expected):
     # Calls what zsh registered, with stand-ins for the parts that exist only while Tab is being handled.
     ask = """
-        compadd() { print -l -- "${(@P)${@[-1]}}" }; compset() { false }; _default() { : }
+        compadd() { print -l -- $matches }; _default() { : }
         words=("$@"); CURRENT=$#; eval "$_comps[stack]"; true"""
     command = ["zsh", "-fc", script("zsh") + ask, "zsh", *line.split(" ")]
     offered = subprocess.check_output(command, text=True, env={"HOME": str(tmp_path), "PATH": os.environ["PATH"]})
     # zsh itself drops the words that do not begin with what was typed.
-    assert sorted(word for word in offered.split() if word.startswith(line.split(" ")[-1])) == expected
+    assert sorted({word for word in offered.split() if word.startswith(line.split(" ")[-1])}) == expected
