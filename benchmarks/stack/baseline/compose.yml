@@ -11,6 +11,7 @@ services:
       postgres: {condition: service_healthy}
       redis: {condition: service_healthy}
   airflow-apiserver:
+    environment: {AIRFLOW__FAB__UPDATE_FAB_PERMS: "true"}
     healthcheck:
       <<: *probe
       test: [CMD, curl, --fail, "http://localhost:8080/api/v2/monitor/health"]
