@@ -215,6 +215,7 @@ services:
     command: scheduler --skip-serve-logs
     environment:
       <<: [*airflow-settings, *metrics-settings]
+      STACK_SERVICE: scheduler
     volumes: [*dags, *plugins, *config, *logs, *control-secrets]
     healthcheck: *heartbeat
 
@@ -232,6 +233,7 @@ services:
     command: triggerer --skip-serve-logs
     environment:
       <<: [*airflow-settings, *alert-settings, *metrics-settings]
+      STACK_SERVICE: triggerer
     volumes: [*plugins, *config, *logs, *runtime-secrets]
     healthcheck: *heartbeat
 

@@ -1,5 +1,6 @@
 """What the stack adds to single services. Every task loads this file, so the others must not pay for it."""
 
+import gc
 import os
 from typing import Any
 
@@ -15,6 +16,13 @@ class PreloadParsers:
         from stackops.preload import preload_for_parsing
 
         preload_for_parsing()
+
+
+class FreezeImports:
+    @hookimpl
+    def on_starting(self, component: Any) -> None:
+        # The collector would walk all of Airflow again and again, and so copy it into the triggerer's child.
+        gc.freeze()
 
 
 class StackopsPlugin(AirflowPlugin):
@@ -36,3 +44,5 @@ class StackopsPlugin(AirflowPlugin):
         ]
     elif SERVICE == "dag-processor":
         listeners = [PreloadParsers()]
+    elif SERVICE in ("scheduler", "triggerer"):
+        listeners = [FreezeImports()]

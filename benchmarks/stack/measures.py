@@ -24,7 +24,7 @@ HANDOVER = """
     SELECT extract(epoch FROM t.start_date - s.end_date) AS seconds
     FROM dag_run s JOIN dag_run c USING (logical_date)
     JOIN task_instance t ON (t.dag_id, t.run_id) = (c.dag_id, c.run_id)
-    WHERE s.dag_id = 'sales' AND c.dag_id = 'customers' AND t.task_id = 'update' AND s.logical_date > '2012-01-01'
+    WHERE s.dag_id = 'sales' AND c.dag_id = 'customers' AND t.task_id = 'update' AND s.logical_date >= '{first}'
 """
 
 
@@ -114,4 +114,4 @@ def _handover(stack: Any, days: list[date]) -> float:
         time.sleep(12)
     for run_id in waiting.values():
         stack.finish("customers", run_id)
-    return median(float(row["seconds"]) for row in stack.sql(HANDOVER, "airflow"))
+    return median(float(row["seconds"]) for row in stack.sql(HANDOVER.format(first=days[0]), "airflow"))

@@ -33,10 +33,7 @@ def measure() -> Iterator[tuple[str, str]]:
         stack.write_settings(stack.settings() | {"WORKER_SLOTS": "4"})
         stack.start()
         run_seconds(stack, "one")
-        began = time.monotonic()
-        stack.cli("status")
-        yield "stack status", f"{time.monotonic() - began:.2f} s"
-        for part in (_history, _workers, _sensors, _dags):
+        for part in (_workers, _history, _sensors, _dags):
             yield from part(stack)
 
 
@@ -51,6 +48,7 @@ def _history(stack: Any) -> Iterator[tuple[str, str]]:
                 stack.finish(dag_id, stack.trigger(dag_id, day))
             taken.append(time.monotonic() - began)
         yield f"a day of sales and customers after {count} days", f"{median(taken):.1f} s"
+        yield f"idle CPU after {count} days", _idle(stack)
 
 
 def _workers(stack: Any) -> Iterator[tuple[str, str]]:
@@ -70,23 +68,37 @@ def _sensors(stack: Any) -> Iterator[tuple[str, str]]:
         900,
         interval=3,
     )
-    yield (
-        "CPU with 500 links waiting, none in a slot",
-        f"{usage.idle_cpu_percent(stack.control, 20):.0f}% of a core",
-    )
+    yield "CPU with 500 links waiting, none in a slot", _idle(stack)
     yield "chain of 20 meanwhile", f"{run_seconds(stack, 'chain'):.1f} s"
     stack.api.patch(f"/dags/sensors/dagRuns/{run_id}", {"state": "failed"})
 
 
 def _dags(stack: Any) -> Iterator[tuple[str, str]]:
     for first, count in ((0, 50), (50, 500)):
-        began = time.monotonic()
-        for number in range(first, count):
-            (stack.dags / f"small{number}.py").write_text(SMALL_DAG.format(number=number))
-        known = "SELECT count(*) FROM dag_version WHERE dag_id LIKE 'small%'"
-        wait_until(lambda: stack.sql(known, "airflow") == [{"count": str(count)}], "parsing", 1800, interval=3)
-        yield (
-            f"parsing each new file, up to {count} DAGs",
-            f"{(time.monotonic() - began) / (count - first):.2f} s",
-        )
+        yield f"each new file, up to {count} DAGs", f"{_add_dags(stack, first, count - 3) / (count - 3 - first):.2f} s"
+        alone = max(_add_dags(stack, number, number + 1) for number in range(count - 3, count))
+        yield f"one new file shows among {count} DAGs, slowest of 3", f"{alone:.1f} s"
         yield f"chain of 20 with {count} DAGs", f"{run_seconds(stack, 'chain'):.1f} s"
+        yield f"idle CPU with {count} DAGs", _idle(stack)
+        yield f"stack status with {count} DAGs", _status(stack)
+
+
+def _add_dags(stack: Any, first: int, count: int) -> float:
+    """Seconds until Airflow has them all."""
+    began = time.monotonic()
+    for number in range(first, count):
+        (stack.dags / f"small{number}.py").write_text(SMALL_DAG.format(number=number))
+    known = "SELECT count(*) FROM dag_version WHERE dag_id LIKE 'small%'"
+    interval = 0.3 if count - first == 1 else 2
+    wait_until(lambda: stack.sql(known, "airflow") == [{"count": str(count)}], "parsing", 1800, interval=interval)
+    return time.monotonic() - began
+
+
+def _idle(stack: Any) -> str:
+    return f"{usage.idle_cpu_percent(stack.control, 30):.0f}% of a core"
+
+
+def _status(stack: Any) -> str:
+    began = time.monotonic()
+    stack.cli("status")
+    return f"{time.monotonic() - began:.2f} s"

@@ -3,6 +3,8 @@
 import gc
 from importlib import import_module
 
+import chardet
+import jinja2
 from airflow import plugins_manager
 from airflow.sdk.listener import get_listener_manager
 from airflow.sdk.providers_manager_runtime import ProvidersManagerTaskRuntime
@@ -53,4 +55,6 @@ def preload_for_tasks() -> None:
         import_module(name)
     ProvidersManagerTaskRuntime().initialize_providers_hooks()
     get_listener_manager()
+    chardet.detect(b"text")  # Unpacks its models, which takes longer than loading a small file.
+    jinja2.Template("{{ text }}")  # Builds the lexer.
     preload_for_parsing()

@@ -1,5 +1,6 @@
 # Turns our stack into the baseline: the commands, probes and start order of Airflow's own Compose file.
 x-probe: &probe {interval: 30s, timeout: 10s, retries: 5, start_period: 30s}
+x-untuned: &untuned {STACK_SERVICE: ""}
 
 services:
   postgres:
@@ -11,27 +12,30 @@ services:
       postgres: {condition: service_healthy}
       redis: {condition: service_healthy}
   airflow-apiserver:
-    environment: {AIRFLOW__FAB__UPDATE_FAB_PERMS: "true"}
+    environment: {<<: *untuned, AIRFLOW__FAB__UPDATE_FAB_PERMS: "true"}
     healthcheck:
       <<: *probe
       test: [CMD, curl, --fail, "http://localhost:8080/api/v2/monitor/health"]
   airflow-scheduler:
     command: scheduler
+    environment: *untuned
     healthcheck:
       <<: *probe
       test: [CMD, curl, --fail, "http://localhost:8974/health"]
   airflow-dag-processor:
-    environment: {STACK_SERVICE: ""}
+    environment: *untuned
     healthcheck:
       <<: *probe
       test: [CMD-SHELL, 'airflow jobs check --job-type DagProcessorJob --hostname "$$HOSTNAME"']
   airflow-triggerer:
     command: triggerer
+    environment: *untuned
     healthcheck:
       <<: *probe
       test: [CMD-SHELL, 'airflow jobs check --job-type TriggererJob --hostname "$$HOSTNAME"']
   airflow-worker:
     command: celery worker
+    environment: {AIRFLOW__CORE__PLUGINS_FOLDER: /nowhere}  # A stock task does not pay for loading our plugins.
     depends_on:
       airflow-apiserver: {condition: service_healthy}
     healthcheck:
