@@ -1,0 +1,45 @@
+"""The coordinator's use of Airflow's supervisor."""
+
+import os
+import sys
+import uuid
+from unittest.mock import Mock
+
+import pytest
+from airflow.sdk.execution_time.supervisor import ActivitySubprocess
+
+from stackops.celery.private import PromptCoordinator
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has pidfd.")
+
+
+def test_the_end_of_a_process_that_outlives_its_sockets_wakes_the_supervisor(monkeypatch):
+    may_end, release = os.pipe()
+    watched_last = set()
+
+    def close_sockets_and_linger():
+        os.closerange(0, may_end)
+        os.closerange(may_end + 1, 4096)
+        os.read(may_end, 1)
+        os._exit(7)
+
+    service = ActivitySubprocess._service_subprocess
+
+    def end_it_once_the_sockets_are_closed(process, **options):
+        if not process._open_sockets:
+            watched_last.add(len(process.selector.get_map()))
+            os.write(release, b"!")
+        return service(process, **options)
+
+    monkeypatch.setattr(ActivitySubprocess, "_service_subprocess", end_it_once_the_sockets_are_closed)
+    monkeypatch.setattr(ActivitySubprocess, "_on_child_started", Mock())
+    result = PromptCoordinator().execute_task(
+        what=Mock(id=uuid.uuid4()),
+        dag_rel_path="any.py",
+        bundle_info=Mock(),
+        client=Mock(),
+        subprocess_logs_to_stdout=False,
+        target=close_sockets_and_linger,
+    )
+    assert (result.exit_code, result.final_state) == (7, "failed")
+    assert watched_last == {1}
