@@ -288,7 +288,7 @@ services:
     restart: "no"
     volumes: [*dags, *plugins, *config, *logs, *control-secrets, "airflow-data:/opt/airflow/data"]
 
-  # docker compose --profile flower up
+  # COMPOSE_PROFILES=flower in .env
   flower:
     <<: *airflow
     profiles: [flower]

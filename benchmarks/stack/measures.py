@@ -8,6 +8,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from threading import Timer
 from typing import Any
 
 from benchmarks.stack import usage
@@ -53,6 +54,8 @@ def one_round(baseline: bool) -> dict[str, float]:
         found["memory after the backfill (MB)"] = usage.memory_megabytes(stack.control)
         found["end of sales to the first working task of customers (s)"] = _handover(stack, sorted(files)[90:])
         assert_invariant(stack, files)
+        # Our stack parses every file only each 300 s. A changed helper brings that into the minute that is measured.
+        Timer(10, (stack.dags / "samples/sales/source.py").touch).start()
         found["idle CPU (% of one core)"] = usage.idle_cpu_percent(stack.control)
         return found
 

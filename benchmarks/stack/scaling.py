@@ -79,7 +79,7 @@ def _dags(stack: Any) -> Iterator[tuple[str, str]]:
         alone = max(_add_dags(stack, number, number + 1) for number in range(count - 3, count))
         yield f"one new file shows among {count} DAGs, slowest of 3", f"{alone:.1f} s"
         yield f"chain of 20 with {count} DAGs", f"{run_seconds(stack, 'chain'):.1f} s"
-        yield f"idle CPU with {count} DAGs", _idle(stack)
+        yield f"idle CPU with {count} DAGs, between parses", _idle(stack)
         yield f"stack status with {count} DAGs", _status(stack)
 
 

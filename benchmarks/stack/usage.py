@@ -34,6 +34,15 @@ def idle_cpu_percent(stack: Stack, seconds: float = 60) -> float:
 
 
 def memory_megabytes(stack: Stack) -> float:
+    """The least of several looks, so that no health probe counts."""
+    looks = []
+    for _ in range(5):
+        looks.append(_megabytes_now(stack))
+        time.sleep(3)
+    return min(looks)
+
+
+def _megabytes_now(stack: Stack) -> float:
     """Proportional set size, which counts a shared page once. Reading it needs root."""
     kilobytes = 0
     for container in _counted(stack):

@@ -1,7 +1,6 @@
 """The coordinator's use of Airflow's supervisor."""
 
 import os
-import sys
 import uuid
 from unittest.mock import Mock
 
@@ -10,7 +9,7 @@ from airflow.sdk.execution_time.supervisor import ActivitySubprocess
 
 from stackops.celery.private import PromptCoordinator
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has pidfd.")
+pytestmark = pytest.mark.skipif(not hasattr(os, "pidfd_open"), reason="Only Linux has pidfd.")
 
 
 def test_the_end_of_a_process_that_outlives_its_sockets_wakes_the_supervisor(monkeypatch):

@@ -1,4 +1,4 @@
-"""From the installed wheel to a deployment that works, following the manual word for word."""
+"""From the installed package to a deployment that works, following the manual word for word."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -12,10 +12,16 @@ from support.isolation import ROOT
 pytestmark = [pytest.mark.long, pytest.mark.stack]
 
 
-@pytest.fixture(scope="module")
-def own(tmp_path_factory):
+def code_blocks(page):
+    return re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page.read_text())
+
+
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def own(request, tmp_path_factory):
+    """A git URL gives the last commit."""
     folder = tmp_path_factory.mktemp("own")
-    command = install(build_wheel(ROOT, folder / "dist"), folder / "venv")
+    package = build_wheel(ROOT, folder / "dist") if request.param == "wheel" else f"git+{ROOT.as_uri()}"
+    command = install(package, folder / "venv")
     run(command, "init", "pipelines", cwd=folder)
     deployment = Deployment(folder / "pipelines", source=None)
     try:
@@ -32,8 +38,16 @@ def test_the_main_job_turns_green(own):
     assert own.sql("SELECT 1 FROM customers LIMIT 1")
 
 
+def test_the_readmes_backfill(own):
+    _, (_, commands) = code_blocks(ROOT / "README.md")
+    *_, header, first, _, _, _, _ = run("sh", "-ec", commands, cwd=own.root).stdout.splitlines()
+    assert header.startswith("customer_id,")
+    assert first.split(",")[0] == own.sql("SELECT * FROM customers ORDER BY revenue DESC LIMIT 1")[0]["customer_id"]
+    assert len(own.sql("SELECT DISTINCT sale_date FROM customer_invoices WHERE sale_date < '2011-01-01'")) == 3
+
+
 def test_your_first_dag(own):
-    blocks = re.findall(r"(?ms)^```(\w+)\n(.*?)^```", (own.root / "docs/first-dag.md").read_text())
+    blocks = code_blocks(own.root / "docs/first-dag.md")
     assert {language for language, _ in blocks} == {"sh", "sql", "python", "text"}
     printed = ""
     for language, text in blocks:

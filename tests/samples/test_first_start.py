@@ -24,15 +24,3 @@ def test_the_sample_days_turn_green_unaided(stack):
     assert [row["sale_date"] for row in loaded][:3] == [str(day) for day in days]
     assert stack.sql("SELECT 1 FROM customers LIMIT 1")
     assert_invariant(stack, {})
-
-
-@pytest.mark.long
-@pytest.mark.first  # Before any upload stops the generator.
-def test_written_samples_load_as_the_readme_says(stack):
-    days = ["--from", "2010-06-02", "--to", "2010-06-04"]
-    backfill = ["backfill", "customers", *days, "--upstream"]
-    assert " ".join(backfill) in stack.cli("samples", "write", *days).stdout
-    stack.cli(*backfill)
-    loaded = "SELECT DISTINCT sale_date FROM sales WHERE sale_date BETWEEN '2010-06-02' AND '2010-06-04'"
-    assert len(stack.sql(loaded)) == 3
-    assert_invariant(stack, {})

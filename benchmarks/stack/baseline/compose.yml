@@ -6,6 +6,7 @@ services:
   postgres:
     healthcheck: {interval: 10s}
   redis:
+    command: redis-server /run/secrets/redis/redis.conf --appendonly no
     healthcheck: {interval: 10s}
   airflow-init:
     depends_on:
