@@ -61,3 +61,9 @@ def test_your_first_dag(own):
             path.write_text(text)
     assert len(own.sql("SELECT * FROM order_reports")) == 2
     assert len(own.sql("SELECT * FROM order_reports", "warehouse_test")) == 1
+
+
+def test_the_made_up_rows_can_be_removed(own):
+    assert own.sql("SELECT 1 FROM customers LIMIT 1")
+    own.cli("samples", "remove")
+    assert own.sql("SELECT 1 FROM sales UNION ALL SELECT 1 FROM customers") == []

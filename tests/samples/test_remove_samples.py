@@ -75,7 +75,7 @@ def test_real_rows_stay_and_customers_still_agree(warehouse, standin):
 
 def test_writing_is_refused_without_the_standin():
     day = date(2012, 1, 1)
-    with pytest.raises(Problem, match="external server"):
+    with pytest.raises(Problem, match="stand-in, which is switched off"):
         samples.run(argparse.Namespace(action="write", first=day, last=day), WarehouseOnly(None, []))
 
 
