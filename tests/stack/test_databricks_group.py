@@ -26,6 +26,8 @@ def task_path(run_id, task_id):
 def start_held(stack, scenario):
     run_id = stack.trigger(DAG, conf=scenario.parameters("flow", hold=True))
     wait_until(lambda: stack.task_states(DAG, run_id).get("flow.first") == "deferred", "the task to defer")
+    # Airflow does not tell a trigger that has yet to start that its task was failed.
+    wait_until(lambda: "The triggerer now watches" in stack.log(DAG, run_id, "flow.first"), "the trigger to start")
     scenario.wait_for([("first", None)])
     return run_id
 

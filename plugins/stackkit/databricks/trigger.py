@@ -31,6 +31,7 @@ class RunTrigger(BaseTrigger):
         return f"{__name__}.RunTrigger", arguments
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
+        self.log.info("The triggerer now watches Databricks run %s.", self.watch.run_id)
         deadline = self.watch.deadline
         limit = asyncio.timeout(None if deadline is None else deadline - time.time())
         try:
