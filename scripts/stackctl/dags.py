@@ -17,3 +17,8 @@ def find_dag(api: Api, dag_id: str) -> dict[str, Any] | None:
         if error.status != 404:
             raise
         return None
+
+
+def is_parsed(api: Api, dag_id: str) -> bool:
+    dag = find_dag(api, dag_id)
+    return dag is not None and not dag["is_stale"]

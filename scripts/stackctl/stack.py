@@ -37,8 +37,7 @@ QUIET: dict[str, Any] = {"capture_output": True, "text": True}
 
 
 def _profiles(values: dict[str, str]) -> list[str]:
-    named = values.get("COMPOSE_PROFILES", "").split(",")
-    return [profile for profile in PROFILES if profile in map(str.strip, named)]
+    return [name.strip() for name in values.get("COMPOSE_PROFILES", "").split(",") if name.strip()]
 
 
 class Stack:
@@ -68,9 +67,10 @@ class Stack:
     @property
     def services(self) -> list[str]:
         """Those that should exist."""
+        named = _profiles(self.settings)
         return [
             *SERVICES,
-            *(PROFILES[profile] for profile in _profiles(self.settings)),
+            *(service for profile, service in PROFILES.items() if profile in named),
             *(name for key, names in STANDINS.items() if self.settings.get(key) != "0" for name in names),
         ]
 
@@ -78,7 +78,7 @@ class Stack:
     def profiles(self) -> list[str]:
         """Those that Compose is told. `stack init --no-samples` puts the stand-ins in the profile `standins`."""
         values = self.settings
-        named = [name.strip() for name in values.get("COMPOSE_PROFILES", "").split(",") if name.strip()]
+        named = _profiles(values)
         return [*named, "standins"] if any(values.get(key) != "0" for key in STANDINS) else named
 
     def containers(self) -> list[docker.Container]:

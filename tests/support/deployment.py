@@ -13,7 +13,7 @@ from datetime import date
 from pathlib import Path
 
 from stackctl import docker, runs, settings, starting
-from stackctl.api import ApiError
+from stackctl.dags import is_parsed
 from stackctl.stack import Stack
 from support.isolation import IMAGE_PREFIX, ROOT, copy_deployment
 from support.waiting import wait_until
@@ -140,13 +140,10 @@ class Deployment:
         return self.control.api
 
     def wait_for_dag(self, dag_id):
-        def parsed():
-            try:
-                return not self.api.get(f"/dags/{dag_id}")["is_stale"]
-            except ApiError as error:
-                assert error.status == 404
-
-        wait_until(parsed, lambda: f"the DAG {dag_id}; import errors: {self.api.get('/importErrors')}")
+        wait_until(
+            lambda: is_parsed(self.api, dag_id),
+            lambda: f"the DAG {dag_id}; import errors: {self.api.get('/importErrors')}",
+        )
 
     def pause(self, dag_id, paused=True):
         self.wait_for_dag(dag_id)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from stackctl import runs
-from stackctl.dags import find_dag
+from stackctl.dags import is_parsed
 from stackctl.errors import Problem
 from stackctl.stack import Stack
 
@@ -54,7 +54,7 @@ def _steps(stack: Stack, timeout: float) -> Iterator[str]:
         raise Problem("; ".join(f"{service} is {state}" for service, state in broken))
     yield "every service is healthy"
 
-    if not _wait(lambda: _is_parsed(stack), timeout):
+    if not _wait(lambda: is_parsed(stack.api, "smoke"), timeout):
         raise Problem("airflow-dag-processor has not parsed dags/maintenance/smoke_dag.py")
     word = secrets.token_hex(8)
     stack.api.patch("/dags/smoke", {"is_paused": False})
@@ -66,11 +66,6 @@ def _steps(stack: Stack, timeout: float) -> Iterator[str]:
     if not any(word in entry["event"] for entry in runs.log_entries(stack.api, "smoke", run_id, echo)):
         raise Problem("airflow-apiserver cannot read the task's log")
     yield "the task's log can be read through the API"
-
-
-def _is_parsed(stack: Stack) -> bool:
-    dag = find_dag(stack.api, "smoke")
-    return dag is not None and not dag["is_stale"]
 
 
 def _finish(stack: Stack, run_id: str, task_id: str, timeout: float) -> dict[str, Any]:
