@@ -6,8 +6,8 @@ FROM ${BASE_IMAGE}
 RUN useradd --uid 50000 --gid 0 --home-dir /home/airflow airflow \
  && apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
-        ca-certificates curl graphviz libnss-unknown postgresql-client-17 \
-        procps python3 python3-venv tini tzdata \
+        ca-certificates curl graphviz libnss-unknown openssh-client postgresql-client-17 \
+        procps python3 python3-venv restic tini tzdata tzdata-legacy \
  && rm -rf /var/lib/apt/lists/*
 
 ENV PATH=/opt/venv/bin:/usr/lib/postgresql/17/bin:$PATH \
@@ -27,6 +27,14 @@ COPY config/entrypoint /entrypoint
 RUN chmod 755 /entrypoint \
  && ln -s /usr/bin/python3 /usr/local/bin/python \
  && install -d -o airflow -g 0 -m 2775 /home/airflow /opt/airflow /opt/airflow/logs /opt/airflow/data
+
+# Last, so that an edit to the product installs nothing else again. The readme would only cause needless restarts.
+COPY pyproject.toml LICENSE /tmp/product/
+COPY src /tmp/product/src
+RUN touch /tmp/product/README.md \
+ && HATCH_BUILD_NO_HOOKS=true uv pip install --quiet --python /opt/venv --no-cache --no-deps --no-build-isolation \
+        /tmp/product \
+ && python -m compileall -q /opt/venv/lib/python3*/site-packages/stack*
 
 ENV AIRFLOW_HOME=/opt/airflow HOME=/home/airflow LANG=C.UTF-8 PYTHONUNBUFFERED=1 \
     PYTHONPATH=/opt/airflow/plugins:/opt/airflow/config

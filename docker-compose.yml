@@ -17,34 +17,82 @@ x-health: &health
 x-build-args: &build-args
   BASE_IMAGE: ${BASE_IMAGE:-debian:trixie-slim}
 
-x-alert-settings: &alert-settings
+x-airflow-settings: &airflow-settings  # From the settings table.
+  STACK_TIMEZONE: ${STACK_TIMEZONE:-UTC}
+  LOAD_TWINS: ${LOAD_TWINS:-true}
+  DATABRICKS_ALLOW_PAID_CLUSTERS: ${DATABRICKS_ALLOW_PAID_CLUSTERS:-false}
+  INTAKE_LOOK_TIMEOUT: ${INTAKE_LOOK_TIMEOUT:-60}
+  INTAKE_RETRIES: ${INTAKE_RETRIES:-2}
+  INTAKE_RETRY_DELAY: ${INTAKE_RETRY_DELAY:-60}
+  INTAKE_WAIT_TIMEOUT: ${INTAKE_WAIT_TIMEOUT:-3600}
+  INTAKE_POLL_INTERVAL: ${INTAKE_POLL_INTERVAL:-15}
+  INTAKE_SETTLE_TIME: ${INTAKE_SETTLE_TIME:-10}
+  INTAKE_LONG_PAST: ${INTAKE_LONG_PAST:-86400}
+  INTAKE_WATCH_INTERVAL: ${INTAKE_WATCH_INTERVAL:-30}
+  INTAKE_MAX_BYTES: ${INTAKE_MAX_BYTES:-2147483648}
+  INTAKE_MAX_LINE_BYTES: ${INTAKE_MAX_LINE_BYTES:-1048576}
+  INTAKE_COPY_RETENTION_DAYS: ${INTAKE_COPY_RETENTION_DAYS:-90}
+
+x-alert-settings: &alert-settings  # From the settings table.
+  ALERT_URLS: ${ALERT_URLS:-}
+  ALERT_WEBHOOK_URL: ${ALERT_WEBHOOK_URL:-}
   ALERT_SMTP_HOST: ${ALERT_SMTP_HOST:-}
   ALERT_SMTP_PORT: ${ALERT_SMTP_PORT:-}
-  ALERT_SMTP_SECURITY: ${ALERT_SMTP_SECURITY:-}
+  ALERT_SMTP_SECURITY: ${ALERT_SMTP_SECURITY:-starttls}
   ALERT_SMTP_USER: ${ALERT_SMTP_USER:-}
   ALERT_SMTP_PASSWORD: ${ALERT_SMTP_PASSWORD:-}
-  ALERT_EMAIL_FROM: ${ALERT_EMAIL_FROM:-}
+  ALERT_EMAIL_FROM: ${ALERT_EMAIL_FROM:-airflow@localhost}
   ALERT_EMAIL_TO: ${ALERT_EMAIL_TO:-}
-  ALERT_WEBHOOK_URL: ${ALERT_WEBHOOK_URL:-}
   ALERT_CA_FILE: ${ALERT_CA_FILE:-}
+  ALERT_HEARTBEAT_URL: ${ALERT_HEARTBEAT_URL:-}
 
-x-airflow-settings: &airflow-settings
+x-keeper-settings: &keeper-settings  # From the settings table.
+  METADATA_RETENTION_DAYS: ${METADATA_RETENTION_DAYS:-90}
+  LOG_RETENTION_DAYS: ${LOG_RETENTION_DAYS:-30}
+
+x-backup-settings: &backup-settings  # From the settings table.
+  STACK_TIMEZONE: ${STACK_TIMEZONE:-UTC}
+  BACKUP_AT: ${BACKUP_AT:-03:00}
+  BACKUP_KEEP: ${BACKUP_KEEP:-7}
+  BACKUP_REMOTE: ${BACKUP_REMOTE:-}
+  BACKUP_PASSPHRASE: ${BACKUP_PASSPHRASE:-}
+
+x-vault-settings: &vault-settings  # From the settings table.
+  AIRFLOW_PORT: ${AIRFLOW_PORT:-8080}
+  AIRFLOW_URL: ${AIRFLOW_URL:-}
+  STACK_TIMEZONE: ${STACK_TIMEZONE:-UTC}
+  SAMPLE_DATA: ${SAMPLE_DATA:-true}
+  ADMIN_USERNAME: ${ADMIN_USERNAME:-admin}
+  ADMIN_PASSWORD: ${ADMIN_PASSWORD:-}
+  FERNET_KEY: ${FERNET_KEY:-}
+  JWT_SECRET: ${JWT_SECRET:-}
+  API_SECRET_KEY: ${API_SECRET_KEY:-}
+  LINK_TOKEN: ${LINK_TOKEN:-}
+  POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-}
+  METADATA_PASSWORD: ${METADATA_PASSWORD:-}
+  WAREHOUSE_PASSWORD: ${WAREHOUSE_PASSWORD:-}
+  REDIS_PASSWORD: ${REDIS_PASSWORD:-}
+  SFTP_PRIVATE_KEY: ${SFTP_PRIVATE_KEY:-}
+  SFTP_SERVER_KEY: ${SFTP_SERVER_KEY:-}
+  METADATA_URL: ${METADATA_URL:-}
+  WAREHOUSE_URL: ${WAREHOUSE_URL:-}
+  REDIS_URL: ${REDIS_URL:-}
+  SFTP_HOST: ${SFTP_HOST:-}
+  SFTP_PORT: ${SFTP_PORT:-22}
+  SFTP_USER: ${SFTP_USER:-}
+  SFTP_PASSWORD: ${SFTP_PASSWORD:-}
+  SFTP_HOST_KEY: ${SFTP_HOST_KEY:-}
+  DATABRICKS_HOST: ${DATABRICKS_HOST:-}
+  DATABRICKS_TOKEN: ${DATABRICKS_TOKEN:-}
+  DATABRICKS_CLIENT_ID: ${DATABRICKS_CLIENT_ID:-}
+  DATABRICKS_CLIENT_SECRET: ${DATABRICKS_CLIENT_SECRET:-}
+  DATABRICKS_EXTRAS: ${DATABRICKS_EXTRAS:-}
+
+x-airflow-environment: &airflow-environment
+  <<: *airflow-settings
   AIRFLOW_CONFIG: /run/secrets/airflow/airflow.cfg
   PGSERVICEFILE: /run/secrets/airflow/pg_service.conf
-  STACK_TIMEZONE: ${STACK_TIMEZONE:-}
-  LOAD_TWINS: ${LOAD_TWINS:-}
-  SALES_CLOSED_DAYS: ${SALES_CLOSED_DAYS:-}
-  INTAKE_MAX_BYTES: ${INTAKE_MAX_BYTES:-}
-  INTAKE_MAX_LINE_BYTES: ${INTAKE_MAX_LINE_BYTES:-}
-  INTAKE_LOOK_TIMEOUT: ${INTAKE_LOOK_TIMEOUT:-}
-  INTAKE_RETRIES: ${INTAKE_RETRIES:-}
-  INTAKE_RETRY_DELAY: ${INTAKE_RETRY_DELAY:-}
-  INTAKE_WAIT_TIMEOUT: ${INTAKE_WAIT_TIMEOUT:-}
-  INTAKE_POLL_INTERVAL: ${INTAKE_POLL_INTERVAL:-}
-  INTAKE_SETTLE_TIME: ${INTAKE_SETTLE_TIME:-}
-  INTAKE_LONG_PAST: ${INTAKE_LONG_PAST:-}
-  INTAKE_WATCH_INTERVAL: ${INTAKE_WATCH_INTERVAL:-}
-  DATABRICKS_ALLOW_PAID_CLUSTERS: ${DATABRICKS_ALLOW_PAID_CLUSTERS:-}
+  SALES_CLOSED_DAYS: ${SALES_CLOSED_DAYS:-}  # For the samples.
 
 x-metrics-settings: &metrics-settings
   AIRFLOW__METRICS__OTEL_ON: ${SEND_METRICS:-false}
@@ -71,8 +119,8 @@ x-airflow: &airflow
   <<: *image
   user: "${AIRFLOW_UID:-50000}:0"
   cap_drop: [ALL]
-  env_file: config/airflow.env
-  environment: *airflow-settings
+  env_file: [config/defaults.env, config/airflow.env]
+  environment: *airflow-environment
   depends_on:
     airflow-init: {condition: service_completed_successfully}
 
@@ -109,36 +157,8 @@ services:
     restart: "no"
     user: "0:0"
     network_mode: none
-    environment:
-      AIRFLOW_PORT: ${AIRFLOW_PORT:-8080}
-      AIRFLOW_URL: ${AIRFLOW_URL:-}
-      STACK_TIMEZONE: ${STACK_TIMEZONE:-}
-      SAMPLE_DATA: ${SAMPLE_DATA:-}
-      ADMIN_USERNAME: ${ADMIN_USERNAME:-}
-      ADMIN_PASSWORD: ${ADMIN_PASSWORD:-}
-      FERNET_KEY: ${FERNET_KEY:-}
-      JWT_SECRET: ${JWT_SECRET:-}
-      API_SECRET_KEY: ${API_SECRET_KEY:-}
-      LINK_TOKEN: ${LINK_TOKEN:-}
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-}
-      METADATA_PASSWORD: ${METADATA_PASSWORD:-}
-      WAREHOUSE_PASSWORD: ${WAREHOUSE_PASSWORD:-}
-      REDIS_PASSWORD: ${REDIS_PASSWORD:-}
-      METADATA_URL: ${METADATA_URL:-}
-      WAREHOUSE_URL: ${WAREHOUSE_URL:-}
-      REDIS_URL: ${REDIS_URL:-}
-      SFTP_HOST: ${SFTP_HOST:-}
-      SFTP_PORT: ${SFTP_PORT:-}
-      SFTP_USER: ${SFTP_USER:-}
-      SFTP_PASSWORD: ${SFTP_PASSWORD:-}
-      SFTP_PRIVATE_KEY: ${SFTP_PRIVATE_KEY:-}
-      SFTP_HOST_KEY: ${SFTP_HOST_KEY:-}
-      SFTP_SERVER_KEY: ${SFTP_SERVER_KEY:-}
-      DATABRICKS_HOST: ${DATABRICKS_HOST:-}
-      DATABRICKS_TOKEN: ${DATABRICKS_TOKEN:-}
-      DATABRICKS_EXTRAS: ${DATABRICKS_EXTRAS:-}
+    environment: *vault-settings
     volumes:
-      - *plugins
       - vault:/vault
       - postgres-data:/postgres-data:ro
       - secrets-control:/shares/control
@@ -159,7 +179,7 @@ services:
     user: "0:0"
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER, SETUID, SETGID]
     environment:
-      <<: *airflow-settings
+      <<: *airflow-environment
       AIRFLOW_UID: ${AIRFLOW_UID:-50000}
     volumes: [*dags, *plugins, *config, *logs, *backups, *control-secrets, "vault:/vault:ro"]
     depends_on:
@@ -170,7 +190,7 @@ services:
 
   postgres:
     <<: *service
-    image: ${POSTGRES_IMAGE:-postgres:17.6}
+    image: ${POSTGRES_IMAGE:-postgres:17.11-trixie}
     command: postgres -c max_connections=200
     environment:
       POSTGRES_PASSWORD_FILE: /run/secrets/postgres/password
@@ -186,7 +206,7 @@ services:
 
   redis:
     <<: *service
-    image: ${REDIS_IMAGE:-redis:8.0.4}
+    image: ${REDIS_IMAGE:-redis:8.2.9}
     command: redis-server /run/secrets/redis/redis.conf
     volumes: ["redis-data:/data", "secrets-redis:/run/secrets/redis:ro"]
     healthcheck:
@@ -200,7 +220,7 @@ services:
     <<: *airflow
     command: api-server --proxy-headers
     environment:
-      <<: *airflow-settings
+      <<: *airflow-environment
       STACK_SERVICE: apiserver
       FORWARDED_ALLOW_IPS: ${TRUSTED_PROXIES:-127.0.0.1}
       AIRFLOW__FAB__UPDATE_FAB_PERMS: "false"  # airflow-init has done that, and it takes seconds.
@@ -214,7 +234,7 @@ services:
     <<: *airflow
     command: scheduler --skip-serve-logs
     environment:
-      <<: [*airflow-settings, *metrics-settings]
+      <<: [*airflow-environment, *metrics-settings]
       STACK_SERVICE: scheduler
     volumes: [*dags, *plugins, *config, *logs, *control-secrets]
     healthcheck: *heartbeat
@@ -223,7 +243,7 @@ services:
     <<: *airflow
     command: dag-processor
     environment:
-      <<: [*airflow-settings, *alert-settings, *metrics-settings]
+      <<: [*airflow-environment, *alert-settings, *metrics-settings]
       STACK_SERVICE: dag-processor
     volumes: [*dags, *plugins, *config, *logs, *runtime-secrets]
     healthcheck: *heartbeat
@@ -232,7 +252,7 @@ services:
     <<: *airflow
     command: triggerer --skip-serve-logs
     environment:
-      <<: [*airflow-settings, *alert-settings, *metrics-settings]
+      <<: [*airflow-environment, *alert-settings, *metrics-settings]
       STACK_SERVICE: triggerer
     volumes: [*plugins, *config, *logs, *runtime-secrets]
     healthcheck: *heartbeat
@@ -242,7 +262,7 @@ services:
     <<: *airflow
     command: celery worker --queues ${WORKER_QUEUES:-default,heavy} --without-mingle --without-gossip
     environment:
-      <<: *airflow-settings
+      <<: *airflow-environment
       AIRFLOW__CELERY__WORKER_CONCURRENCY: ${WORKER_SLOTS:-16}
     volumes: [*dags, *plugins, *config, *logs, "airflow-data:/opt/airflow/data", "secrets-worker:/run/secrets/airflow:ro"]
     stop_grace_period: ${WORKER_STOP_TIMEOUT:-1h}  # A stopping worker lets its tasks finish.
@@ -256,9 +276,7 @@ services:
     <<: *airflow
     command: python -m stackops.keeper
     environment:
-      <<: [*airflow-settings, *alert-settings]
-      METADATA_RETENTION_DAYS: ${METADATA_RETENTION_DAYS:-}
-      LOG_RETENTION_DAYS: ${LOG_RETENTION_DAYS:-}
+      <<: [*airflow-environment, *alert-settings, *keeper-settings]
     volumes: [*dags, *plugins, *config, *logs, *runtime-secrets]
     healthcheck: *alive
 
@@ -271,11 +289,8 @@ services:
     cap_drop: [ALL]
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER]
     environment:
-      <<: *alert-settings
-      STACK_TIMEZONE: ${STACK_TIMEZONE:-}
-      BACKUP_AT: ${BACKUP_AT:-}
-      BACKUP_KEEP: ${BACKUP_KEEP:-}
-    volumes: [*plugins, *config, *backups, "vault:/vault", "sftp-data:/files/sftp", "airflow-data:/files/data"]
+      <<: [*backup-settings, *alert-settings]
+    volumes: [*config, *backups, "vault:/vault", "sftp-data:/files/sftp", "airflow-data:/files/data"]
     healthcheck: *alive
     depends_on:
       airflow-init: {condition: service_completed_successfully}

@@ -1,6 +1,6 @@
 """Compare loading a file with `psql \\copy`, and the memory for ten times the rows.
 
-    PYTHONPATH=plugins python benchmarks/intake.py postgresql://USER:PASSWORD@HOST/DATABASE
+    PYTHONPATH=src python benchmarks/intake.py postgresql://USER:PASSWORD@HOST/DATABASE
 
 Needs psql, Linux and 1 GB of temporary space. Makes and drops one table. Exits 1 if a target is missed.
 """

@@ -25,7 +25,7 @@ services:
     image: ${IMAGE_PREFIX:-airflow-stack}-airflow
     build: {context: .., args: *build-args}
     command: celery worker --queues ${WORKER_QUEUES} --without-mingle --without-gossip --skip-serve-logs
-    env_file: [../config/airflow.env, .env]
+    env_file: [../config/defaults.env, ../config/airflow.env, .env]
     environment:
       AIRFLOW_CONFIG: /run/secrets/airflow/airflow.cfg
       AIRFLOW__CELERY__WORKER_CONCURRENCY: ${WORKER_SLOTS:-16}
@@ -62,7 +62,7 @@ services:
     command: python -m stackops.secrets.invitation accept
     user: "0:0"
     network_mode: none
-    volumes: ["../plugins:/opt/airflow/plugins:ro", "secrets-worker:/shares/worker", "secrets-tunnel:/shares/tunnel"]
+    volumes: ["secrets-worker:/shares/worker", "secrets-tunnel:/shares/tunnel"]
 
 volumes:
   airflow-logs:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from datetime import UTC, datetime
 
 import pytest
 
@@ -22,8 +23,9 @@ os.environ.update(
     AIRFLOW__CORE__PLUGINS_FOLDER=str(ROOT / "plugins"),
     AIRFLOW__CORE__LOAD_EXAMPLES="false",
     AIRFLOW__CORE__DAG_DISCOVERY_SAFE_MODE="false",
+    STACK_FIRST_START=str(datetime.now(UTC).date()),
     STACK_DATA_DIR=f"{HOME}/data",
-    PYTHONPATH=os.pathsep.join([str(ROOT / "plugins"), str(ROOT / "config")]),
+    PYTHONPATH=os.pathsep.join([str(ROOT / "src"), str(ROOT / "config")]),
 )
 
 pytest_plugins = [f"support.{name}" for name in ("postgres", "sftp", "workspace", "twins", "stack")]

@@ -12,7 +12,6 @@ from threading import Timer
 from typing import Any
 
 from benchmarks.stack import usage
-
 from stackctl.errors import Problem
 from support.lean import lean_deployment
 from support.sales import assert_invariant, sales_file
@@ -35,7 +34,7 @@ def deployment(baseline: bool) -> Iterator[Any]:
     with TemporaryDirectory() as folder, lean_deployment(folder, **defaults) as stack:
         shutil.copy(HERE / "dags/workloads.py", stack.dags)
         if baseline:
-            shutil.copy(HERE / "baseline/airflow.env", stack.root / "config")
+            shutil.copy(HERE / "baseline/airflow.env", stack.root / "config/defaults.env")
             shutil.copy(HERE / "baseline/compose.yml", stack.root / "docker-compose.override.yml")
             customers = stack.dags / "samples/customers/customers_dag.py"
             before, after = customers.read_text().split('stackkit.wait_for("sales")')

@@ -8,7 +8,6 @@ from typing import Any
 
 from benchmarks.stack import usage
 from benchmarks.stack.measures import deployment, run_seconds, upload
-
 from support.waiting import wait_until
 
 SENSORS = """

@@ -2,7 +2,7 @@ ARG BASE_IMAGE=debian:trixie-slim
 FROM ${BASE_IMAGE}
 
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates python3 python3-venv tini tzdata \
+    && apt-get install --yes --no-install-recommends ca-certificates python3 python3-venv tini tzdata tzdata-legacy \
     && rm -rf /var/lib/apt/lists/*
 
 COPY requirements.txt /opt/standin/

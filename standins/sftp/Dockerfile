@@ -4,7 +4,8 @@ FROM ${BASE_IMAGE}
 
 # Installing the server makes host keys, which must not stay in an image.
 RUN apt-get update \
-    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends openssh-server python3 tzdata \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+        openssh-server python3 tzdata tzdata-legacy \
     && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_*
 
 # `*` matches no password, yet does not lock the account against keys as the default `!` does.

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-SOURCE_FOLDERS = ["plugins", "dags", "scripts", "config", "standins", "tests", "benchmarks"]
+SOURCE_FOLDERS = ["src", "dags", "tools", "config", "standins", "tests", "benchmarks"]
 OURS = {"stackkit", "stackops", "stackctl", "samples", "maintenance", "support"}
 
 
@@ -38,8 +38,8 @@ def top(name):
 @pytest.mark.parametrize(
     ("folder", "allowed"),
     [
-        ("plugins/stackkit", {"stackkit"}),
-        ("plugins/stackops", {"stackkit", "stackops"}),
+        ("src/stackkit", {"stackkit"}),
+        ("src/stackops", {"stackkit", "stackops"}),
         ("dags", {"stackkit", "samples", "maintenance"}),
         ("standins", set()),
     ],
@@ -50,7 +50,9 @@ def test_imports_run_one_way(folder, allowed):
 
 def test_the_cli_needs_only_the_standard_library():
     allowed = {"stackctl", *sys.stdlib_module_names} - {"tomllib"}  # That one is not in Python 3.10.
-    assert [(path, name) for path, name in imports("scripts") if top(name) not in allowed] == []
+    shared = ("stackkit.settings", "stackkit.version")
+    found = imports("src/stackctl", "src/stackkit/settings")
+    assert [(path, name) for path, name in found if top(name) not in allowed and not name.startswith(shared)] == []
 
 
 def test_the_samples_can_be_deleted():
@@ -61,7 +63,7 @@ def test_the_samples_can_be_deleted():
 def test_only_a_twins_file_imports_a_dag_file():
     importers = {
         path
-        for path, name in imports("dags", "plugins")
+        for path, name in imports("dags", "src")
         if top(name) in {"samples", "maintenance"} and any(part.endswith("_dag") for part in name.split("."))
     }
     assert [path for path in importers if "create_test_dag" not in (ROOT / path).read_text()] == []
@@ -85,14 +87,11 @@ from airflow import plugins_manager, settings
 from airflow.dag_processing.dagbag import BundleDagBag
 
 bag = BundleDagBag(bundle_path=Path(settings.DAGS_FOLDER))
-sources = [str(plugin["source"]) for plugin in plugins_manager.get_plugin_info()]
-files = {name: getattr(module, "__file__", None) or "" for name, module in sys.modules.items()}
 Path(sys.argv[1]).write_text(json.dumps({
     "dags": sorted(bag.dags),
     "parsed": sorted(Path(file).name for file in bag.file_last_changed),
     "errors": bag.import_errors | plugins_manager.get_import_errors(),
-    "plugins": sorted(Path(source).name for source in sources if "PLUGINS_FOLDER" in source),
-    "bare": [name for name in files if files[name].startswith(settings.PLUGINS_FOLDER) and "." not in name],
+    "plugins": sorted(plugin["name"] for plugin in plugins_manager.get_plugin_info()),
 }))
 """
 
@@ -115,7 +114,7 @@ def loaded(tmp_path_factory):
                 (helper := dags / name / listed).parent.mkdir(parents=True, exist_ok=True)
                 helper.write_text("raise RuntimeError('airflow parsed a helper of this dag')\n")
 
-    lines = (ROOT / "config/airflow.env").read_text().splitlines()
+    lines = (ROOT / "config/defaults.env").read_text().splitlines()
     settings = dict(line.split("=", 1) for line in lines if line and not line.startswith("#"))
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW__")}
     places = {"AIRFLOW__CORE__DAGS_FOLDER": dags, "AIRFLOW__CORE__PLUGINS_FOLDER": ROOT / "plugins"}
@@ -134,8 +133,5 @@ def test_helpers_in_our_folders_are_not_parsed(loaded):
     assert set(loaded["parsed"]) == {"kit.py", "etl.py", "Nightly-Load.py", "cleanup.py"}
 
 
-def test_only_plugin_files_are_registered(loaded):
-    files = sorted((ROOT / "plugins").glob("*_plugin.py"))
-    assert files
-    assert loaded["plugins"] == [file.name for file in files]
-    assert set(loaded["bare"]) - {"stackkit", "stackops"} == {file.stem for file in files}
+def test_airflow_finds_our_plugins_by_their_entry_points(loaded):
+    assert {"stackkit", "stackops"} <= set(loaded["plugins"])

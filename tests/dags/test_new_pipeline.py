@@ -5,8 +5,8 @@ from datetime import date
 
 import pytest
 
-from stackctl.creating import deployment, pipeline
 from stackctl.errors import Problem
+from stackctl.scaffold import deployment, pipeline
 from stackops.check.mistakes import mistakes
 from stackops.check.parsing import read
 from support.isolation import ROOT

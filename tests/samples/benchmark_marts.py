@@ -44,7 +44,7 @@ def main() -> int:
     parser.add_argument("--limit", type=float, default=2, help="seconds that the median must stay under")
     args = parser.parse_args()
 
-    sys.path[:0] = [str(ROOT / "plugins"), str(ROOT / "dags")]
+    sys.path[:0] = [str(ROOT / "src"), str(ROOT / "dags")]
     from airflow.sdk import DAG
 
     import samples.marts.marts_dag  # noqa: F401  (does the imports that happen on first use)

@@ -126,5 +126,5 @@ def test_a_task_that_waits_behind_running_ones_is_not_stuck(database, insert):
     }
     for task_id, fields in tasks.items():
         insert("task_instance", dag_id="etl", run_id="run", task_id=task_id, pool="default_pool", **fields)
-    stuck = database.execute((ROOT / "scripts/stackctl/doctoring/stuck.sql").read_text()).fetchall()
+    stuck = database.execute((ROOT / "src/stackctl/doctor/stuck.sql").read_text()).fetchall()
     assert stuck == [("queued", "etl", "gpu", 1, "unserved"), ("running", "etl", "heavy", 1, "silent")]

@@ -12,7 +12,7 @@ import tempfile
 from datetime import date
 from pathlib import Path
 
-from stackctl import docker, runs, settings, starting
+from stackctl import docker, dotenv, runs, starting
 from stackctl.dags import is_parsed
 from stackctl.stack import Stack
 from support.isolation import IMAGE_PREFIX, ROOT, copy_deployment
@@ -43,7 +43,7 @@ class Deployment:
     # ---- Settings and containers ----
 
     def settings(self):
-        return settings.read(self.root / ".env")[0]
+        return dotenv.read(self.root / ".env")[0]
 
     def write_settings(self, values):
         (self.root / ".env").write_text("".join(f"{name}='{value}'\n" for name, value in values.items()))

@@ -9,7 +9,7 @@ IMAGE_PREFIX = "airflow-stack-test"
 
 # Never .env, docker-compose.override.yml, backups/ or the user's own DAGs.
 COPIED = [
-    *(".dockerignore", ".env.example", "docker-compose.yml", "Dockerfile"),
+    *(".dockerignore", ".env.example", "docker-compose.yml", "Dockerfile", "LICENSE", "pyproject.toml", "src"),
     *(
         "config",
         "dags/maintenance",

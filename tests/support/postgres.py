@@ -47,7 +47,7 @@ def new_database(postgres):
         with psycopg.connect(f"{postgres}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         if migrated:
-            migrate(f"{postgres}/{name}", [ROOT / "plugins/stackkit", ROOT / "dags"])
+            migrate(f"{postgres}/{name}", [ROOT / "src/stackkit", ROOT / "dags"])
         return f"{postgres}/{name}"
 
     return create

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from cryptography.fernet import Fernet
 
-from stackctl.adopting import files
-from stackctl.adopting.old import OldDeployment
+from stackctl.adopt import files
+from stackctl.adopt.old import OldDeployment
 from stackctl.commands.adopt import switch_off_clean_up
 from stackctl.errors import Problem
 from stackctl.stack import Stack

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from stackctl.defaults import REFERENCE
 from support.isolation import ROOT
 
-FOLDERS = ("benchmarks", "dags", "docs", "extras", "plugins", "remote-worker", "standins", "tests")
+FOLDERS = ("benchmarks", "dags", "docs", "extras", "src", "remote-worker", "standins", "tests")
 PAGES = [*ROOT.glob("*.md"), *(page for folder in FOLDERS for page in (ROOT / folder).rglob("*.md"))]
 LISTED = dict(re.findall(r"(?m)^# ([A-Z][A-Z0-9_]*)=(.*)", (ROOT / ".env.example").read_text()))
 USED = set(REFERENCE.findall((ROOT / "docker-compose.yml").read_text()))

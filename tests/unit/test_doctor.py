@@ -9,7 +9,7 @@ import pytest
 
 from stackctl import machine
 from stackctl.commands import doctor
-from stackctl.doctoring import backups, env_file
+from stackctl.doctor import backups, env_file
 from stackctl.stack import Stack
 from support.isolation import ROOT, without_settings
 

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from stackctl import images
-from stackctl.creating import deployment
+from stackctl.scaffold import deployment
 from stackctl.stack import Stack
 from support.installing import build_wheel, install, run
 from support.isolation import ROOT

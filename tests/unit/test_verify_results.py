@@ -7,8 +7,8 @@ import pytest
 
 from stackctl.commands import verify
 from stackctl.main import parser
-from stackctl.verifying import junit, results
-from stackctl.verifying.results import Outcome, Result
+from stackctl.verify import junit, results
+from stackctl.verify.results import Outcome, Result
 
 GREEN = {"load": "success", "side": "skipped", "twin_checks.rows": "success", "twin_verdict": "success"}
 RED = GREEN | {"twin_verdict": "failed"}

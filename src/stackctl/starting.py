@@ -1,0 +1,99 @@
+"""Starting the stack and waiting until it works, and taking it down for a restart."""
+
+import subprocess
+import time
+from datetime import datetime, timezone
+
+from stackctl import docker, images
+from stackctl.errors import Problem
+from stackctl.stack import PROFILES, QUIET, STANDINS, Stack
+
+PATIENCE = 600
+
+
+def start(stack: Stack, workers: int | None = None) -> None:
+    """Without `workers`, a stack that runs several keeps them."""
+    if not workers and (running := sum(each.up for each in _workers(stack))) > 1:
+        workers = running
+    scale = [f"--scale=airflow-worker={workers}"] if workers else []
+    _stop_outdated(stack)
+    remove_switched_off(stack)
+    before = {each.id for each in stack.containers() if each.up}
+    print("Starting, and preparing the databases")
+    arguments = ["up", "--detach", "--no-build", *scale]
+    done = stack.compose(*arguments, check=False, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    _raise_if_set_up_failed(stack)
+    if done.returncode:
+        raise Problem("Compose could not start the stack:\n" + "\n".join(done.stdout.splitlines()[-10:]))
+    containers = stack.containers()
+    if any(each.service == "secrets" and each.log(1).startswith("Secrets changed") for each in containers):
+        outdated = [each.id for each in containers if each.id in before and each.service != "postgres"]
+        if outdated:
+            print("Restarting the services, because secrets changed")
+            docker.run("restart", *outdated)
+    wait_until_healthy(stack)
+
+
+def take_down(stack: Stack) -> int:
+    """Remove the containers, and return the number of workers to start again with. Stopped ones count."""
+    workers = len(_workers(stack))
+    stack.compose("down", "--remove-orphans", **QUIET)
+    return workers or 1
+
+
+def remove_switched_off(stack: Stack) -> None:
+    """Compose leaves the services of a profile running, and their ports open, when it is no longer named."""
+    optional = {*PROFILES.values(), *(service for services in STANDINS.values() for service in services)}
+    unwanted = optional - set(stack.services)
+    for container in stack.containers():
+        if container.service in unwanted:
+            print(f"Removing {container.service}, which is switched off")
+            docker.run("stop", container.id)
+            docker.run("rm", container.id)
+
+
+def _workers(stack: Stack) -> list[docker.Container]:
+    return [each for each in stack.containers() if each.service == "airflow-worker"]
+
+
+def _stop_outdated(stack: Stack) -> None:
+    """Compose sees no change in mounted code, and would let a migration run beside the old processes."""
+    running = [each for each in stack.containers() if each.up and each.service.startswith(("airflow-", "backup"))]
+    if not running:
+        return
+    facts = docker.run("inspect", "--format={{.Image}} {{.State.StartedAt}}", *(each.id for each in running))
+    built = docker.run("image", "inspect", "--format={{.Id}}", images.name(stack, "airflow")).stdout.strip()
+    code = [
+        *stack.root.glob("plugins/**/*.py"),
+        *stack.root.glob("dags/**/migrations/*.sql"),
+    ]
+    changed = datetime.fromtimestamp(max(path.stat().st_mtime for path in code), timezone.utc).isoformat()
+    if any(image != built or started < changed for image, started in map(str.split, facts.stdout.splitlines())):
+        print("The code has changed. Stopping Airflow, once running tasks have ended")
+        stack.compose("stop", *{each.service for each in running}, **QUIET)
+
+
+def wait_until_healthy(stack: Stack) -> None:
+    began = time.monotonic()
+    reported: set[str] = set()
+    while True:
+        states = stack.states()
+        waiting = {service: state for service, state, fine in states if not fine}
+        for service in sorted({service for service, _, _ in states} - set(waiting) - reported):
+            print(f"  {service} is ready")
+            reported.add(service)
+        if not waiting:
+            return
+        _raise_if_set_up_failed(stack)
+        if time.monotonic() - began > PATIENCE or ("unhealthy" in waiting.values() and time.monotonic() - began > 120):
+            logs = [f"--- {each.service} is {each.state}\n{each.log()}" for each in stack.containers() if not each.fine]
+            raise Problem("\n".join([*logs, f"Not healthy: {', '.join(waiting)}. Try: scripts/stack doctor"]))
+        time.sleep(1)
+
+
+def _raise_if_set_up_failed(stack: Stack) -> None:
+    by_service = {each.service: each for each in stack.containers()}
+    for service in docker.ONE_SHOT:
+        if service in by_service and by_service[service].state == "failed":
+            log = by_service[service].log(25)
+            raise Problem(f"The start was stopped by {service}:\n{log}")

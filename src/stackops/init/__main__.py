@@ -1,0 +1,94 @@
+"""The `airflow-init` service. Each step can run again, and Airflow is only loaded if something changed."""
+
+import json
+import os
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import stackkit
+import stackops
+from stackops import databases, errors, migrations
+from stackops.backup import archive
+from stackops.init import stamps
+from stackops.secrets import endpoints
+from stackops.secrets.vault import Vault
+
+HOME = Path("/opt/airflow")
+WAREHOUSE_MIGRATIONS = [Path(stackkit.__file__).parent, HOME / "dags"]
+METADATA_MIGRATIONS = [Path(stackops.__file__).parent]
+
+
+def main() -> None:
+    vault = Vault.load()
+    uid = int(os.environ["AIRFLOW_UID"])
+    _check_readable(uid)
+    databases.provision(vault)
+    metadata, warehouse = endpoints.metadata_url(vault), endpoints.warehouse_url(vault)
+    databases.connect(warehouse, what="the warehouse").close()
+    with databases.connect(metadata, what="the metadata database") as connection:
+        applied = stamps.read(connection)
+        _check_keys(vault, applied)
+        wanted = _wanted(vault)
+        new = {name: stamps.of(value) for name, value in wanted.items()}
+        changed = {name: wanted[name] for name in wanted if new[name] != applied.get(name)}
+        pending = migrations.pending(warehouse, WAREHOUSE_MIGRATIONS)
+        if databases.has_table(connection, "public.dag_run") and (
+            "versions" in changed or pending or migrations.pending(metadata, METADATA_MIGRATIONS)
+        ):
+            print(f"Backed up before migrating: {archive.save(vault, 'before-upgrade').name}")
+        migrations.migrate(metadata, METADATA_MIGRATIONS)
+        # The twins' warehouse first, so that a broken migration is found before it touches real data.
+        migrations.migrate(endpoints.scratch_url(vault), WAREHOUSE_MIGRATIONS)
+        for name in migrations.migrate(warehouse, WAREHOUSE_MIGRATIONS):
+            print(f"Applied {name} to the warehouse.")
+        retired = [name for name in applied if name.startswith("user/") and name not in wanted]
+        if changed:
+            _prepare_airflow(changed | dict.fromkeys(retired), uid)
+        stamps.write(connection, {name: new[name] for name in changed}, retired)
+    print("The databases are ready.")
+
+
+def _wanted(vault: Vault) -> dict[str, Any]:
+    """What Airflow's database should hold. Only what changes is written. None removes something."""
+    admin = vault.setting("ADMIN_USERNAME", "admin")
+    connections = dict.fromkeys(["sftp_default_test"]) | endpoints.connections(vault)
+    return {
+        "versions": [version("apache-airflow"), version("apache-airflow-providers-fab")],
+        "fernet_key": vault.secrets["fernet_key"],
+        f"user/{admin}": {"role": "Admin", "password": vault.secrets["admin_password"]},
+        "user/stack-cli": {"role": "Op", "password": vault.secrets["cli_password"]},
+        **{f"connection/{name}": fields for name, fields in connections.items()},
+        **{f"target/{name}": fields and [fields["host"], fields.get("login")] for name, fields in connections.items()},
+    }
+
+
+def _check_keys(vault: Vault, applied: dict[str, str]) -> None:
+    if "fernet_key" in applied and applied["fernet_key"] not in map(stamps.of, vault.history("fernet_key")):
+        raise errors.Problem(
+            "The metadata database was encrypted with a Fernet key that this stack does not have. "
+            "Set FERNET_KEY to it, or run: scripts/stack restore FILE --keys-only"
+        )
+
+
+def _check_readable(uid: int) -> None:
+    folders = [str(HOME / name) for name in ("dags", "plugins", "config")]
+    unreadable = ["find", *folders, "-maxdepth", "1", "!", "-readable", "!", "-name", "__pycache__"]
+    found = subprocess.run(unreadable, user=uid, group=0, capture_output=True, text=True)
+    if found.stdout or found.returncode:
+        raise errors.Problem(
+            f"Airflow runs as user {uid}, who cannot read dags/, plugins/ or config/. "
+            f"Put AIRFLOW_UID={(HOME / 'dags').stat().st_uid or 50000} into .env if that user owns them, "
+            "or run: chmod -R a+rX dags plugins config"
+        )
+
+
+def _prepare_airflow(changed: dict[str, Any], uid: int) -> None:
+    command = [sys.executable, "-m", "stackops.init.airflow_database"]
+    if subprocess.run(command, input=json.dumps(changed), text=True, user=uid, group=0).returncode:
+        raise errors.Problem("Migrating Airflow's database failed, so nothing was started. The cause is above.")
+
+
+errors.run(main)
