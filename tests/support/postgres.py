@@ -23,8 +23,8 @@ def _answers(dsn):
 
 
 @pytest.fixture(scope="session")
-def postgres(tmp_path_factory):
-    """The server's URL, without a database name."""
+def postgres_container(tmp_path_factory):
+    """The container, and the server's URL."""
     password = tmp_path_factory.mktemp("postgres") / "password"
     password.write_text(secrets.token_hex())
     with container(
@@ -37,7 +37,13 @@ def postgres(tmp_path_factory):
     ) as server:
         url = f"postgresql://postgres:{password.read_text()}@127.0.0.1:{server.port(5432)}"
         wait_until(lambda: _answers(f"{url}/postgres"), "Postgres")
-        yield url
+        yield server, url
+
+
+@pytest.fixture(scope="session")
+def postgres(postgres_container):
+    """The server's URL, without a database name."""
+    return postgres_container[1]
 
 
 @pytest.fixture
