@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from stackkit.paths import output_path as output_path
     from stackkit.schedules import daily as daily
     from stackkit.schedules import hourly as hourly
+    from stackkit.schedules import monthly as monthly
     from stackkit.schedules import weekly as weekly
     from stackkit.twins.create import create_test_dag as create_test_dag
 
@@ -22,6 +23,7 @@ _MODULES = {
     "create_test_dag": "twins.create",
     "daily": "schedules",
     "hourly": "schedules",
+    "monthly": "schedules",
     "output_path": "paths",
     "run_period": "days",
     "wait_for": "links.sensor",
@@ -32,4 +34,14 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"stackkit has no {name!r}; it has {', '.join(_MODULES)}")
-    return getattr(import_module(f"stackkit.{_MODULES[name]}"), name)
+    try:
+        return getattr(import_module(f"stackkit.{_MODULES[name]}"), name)
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] == "stackkit":
+            raise
+        advice = f"stackkit.{name} needs {error.name}. Install it with: pip install 'airflow-stack[stackkit]'"
+        raise ModuleNotFoundError(advice, name=error.name) from error
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_MODULES})

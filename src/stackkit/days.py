@@ -17,6 +17,7 @@ def run_period(context: Any = None) -> Period:
 
 
 def business_day(context: Any = None) -> date:
+    """The day that this run is for. For a week or a month, its first day."""
     return run_period(context).day
 
 

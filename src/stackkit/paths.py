@@ -10,7 +10,12 @@ from stackkit.twins.marks import is_twin
 
 def output_path(*parts: str) -> Path:
     """A path on the volume that the workers share, with its folder made. Twins get a folder of their own."""
-    root = Path(os.environ.get("STACK_DATA_DIR") or "/opt/airflow/data").resolve()
+    if not (folder := os.environ.get("STACK_DATA_DIR")):
+        raise RuntimeError(
+            "stackkit.output_path needs a folder that all workers share, and this Airflow does not run on the stack. "
+            "Set STACK_DATA_DIR to such a folder."
+        )
+    root = Path(folder).resolve()
     if is_twin(get_current_context()["dag"]):
         root /= "twins"
     path = root.joinpath(*parts).resolve()

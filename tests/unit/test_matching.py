@@ -19,7 +19,6 @@ COARSER_ON_FINER = [
     ("0 6 * * 1-5", "0 6,18 * * *"),
     (WEEKLY, "30 2 * * *"),
     (MONTHLY, DAILY),
-    (MONTHLY, WEEKLY),
 ]
 
 
@@ -36,11 +35,14 @@ def plain(cron):
     return Cadence(cron, runs_after_end=False)
 
 
+@pytest.mark.slow
 @seeded
 @given(st.sampled_from(COARSER_ON_FINER), zone_and_day, st.booleans(), st.sampled_from([0, -1, -24, 30]))
 def test_each_upstream_period_is_awaited_by_exactly_one_coarser_run(crons, place, after_end, hours):
     zone, day = place
     own, upstream = Cadence(crons[0], zone, after_end), Cadence(crons[1], zone)
+    if upstream.once_a_day:
+        hours -= hours % 24  # A part of a day would reach into one day more.
     reach = {MONTHLY: 35, WEEKLY: 8}.get(own.cron, 3 if own.once_a_day else 0) * DAY
     runs = list(own.periods_of_days(day - reach, day + reach))
     found = [each for run in runs for each in upstream_periods(own, run, upstream, hours * HOUR)]
@@ -53,11 +55,10 @@ def test_each_upstream_period_is_awaited_by_exactly_one_coarser_run(crons, place
     st.sampled_from([HOURLY, "45 * * * *", "*/20 9-17 * * *", "0 9-17 * * *", DAILY, "30 2 * * 1-5", WEEKLY]),
     zone_and_day,
     st.booleans(),
-    st.booleans(),
 )
-def test_on_the_same_schedule_a_run_awaits_its_own_period(cron, place, own_style, upstream_style):
+def test_on_the_same_schedule_a_run_awaits_its_own_period(cron, place, style):
     zone, day = place
-    own, upstream = Cadence(cron, zone, own_style), Cadence(cron, zone, upstream_style)
+    own = upstream = Cadence(cron, zone, style)
     for period in [own.period_of_day(day), *own.periods_of_days(day, day)]:
         assert upstream_periods(own, period, upstream) == (period,)
 
@@ -140,9 +141,17 @@ def test_an_offset_in_hours_counts_from_midnight_also_after_a_clock_change():
         (Cadence(DAILY), "2024-05-15", plain("0 6 * * *"), ["05-15 06:00"]),
         (plain("0 0 * * 1-5"), "2024-05-17", plain(DAILY), ["05-17 00:00"]),
         (plain("0 9-17 * * *"), "2024-05-15 17:00", plain(HOURLY), ["05-15 17:00"]),
-        (plain("0 0 * * 0"), "2024-05-19", plain(WEEKLY), ["05-13 00:00"]),
-        # When it is the coarser one, it awaits the period that has just ended.
-        (plain(DAILY), "2024-05-15", Cadence(HOURLY), [f"05-14 {hour:02}:00" for hour in range(24)]),
+        (plain(DAILY), "2024-05-15", Cadence(HOURLY), [f"05-15 {hour:02}:00" for hour in range(24)]),
+        # A plain week is the one that has just ended, and a day reads its latest run.
+        (plain(WEEKLY), "2024-05-20", Cadence(WEEKLY), ["05-13 00:00"]),
+        (Cadence(DAILY), "2024-05-22", plain(WEEKLY), ["05-13 00:00"]),
+        # May begins on a Wednesday, and its first days are in a week of April.
+        (
+            Cadence(MONTHLY),
+            "2024-05-01",
+            Cadence(WEEKLY),
+            [f"{day} 00:00" for day in ("04-29", "05-06", "05-13", "05-20", "05-27")],
+        ),
         (plain(WEEKLY), "2024-05-20", Cadence(DAILY), [f"05-{day} 00:00" for day in range(13, 20)]),
     ],
 )

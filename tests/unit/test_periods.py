@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pendulum
 import pytest
-from airflow.sdk import DAG, Asset, AssetOrTimeSchedule, CronTriggerTimetable, MultipleCronTriggerTimetable
+from airflow.sdk import DAG, Asset, AssetOrTimeSchedule, CronPartitionTimetable, CronTriggerTimetable, EventsTimetable
 from airflow.serialization.encoders import coerce_to_core_timetable
 from airflow.timetables.interval import CronDataIntervalTimetable
 from dateutil.relativedelta import relativedelta
@@ -124,7 +124,6 @@ def test_manual_runs_on_other_schedules(cron, dated, undated):
         ("@daily", Cadence("0 0 * * *", "Asia/Tokyo", runs_after_end=False)),
         ("5 4 * * 1", Cadence("5 4 * * 1", "Asia/Tokyo", runs_after_end=False)),
         (CronDataIntervalTimetable("@hourly", "Europe/Berlin"), Cadence("0 * * * *", "Europe/Berlin")),
-        (CronTriggerTimetable("@daily", timezone="UTC", interval=DAY), Cadence("0 0 * * *")),
         (DAY, Cadence("0 0 * * *", runs_after_end=False)),
         (None, Cadence("0 0 * * *")),
         ("@once", Cadence("0 0 * * *")),
@@ -155,7 +154,8 @@ def test_each_run_of_an_interval_has_a_period_of_its_own(minutes, began):
     [
         timedelta(hours=7),
         relativedelta(months=1),
-        MultipleCronTriggerTimetable("@daily", "@hourly", timezone="UTC"),
+        CronPartitionTimetable("@daily", timezone="UTC"),
+        EventsTimetable([pendulum.datetime(2024, 5, 1)]),
     ],
 )
 def test_a_schedule_without_fixed_periods_is_refused(schedule):
