@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from stackctl import docker
@@ -40,7 +39,7 @@ def _fix(service: str, state: str) -> str:
 
 
 def import_errors(stack: Stack) -> Iterator[Finding]:
-    rows = _select(stack, "SELECT filename, stacktrace FROM import_error ORDER BY filename")
+    rows = _ask(stack, "import-errors")
     for row in rows:
         error = (row["stacktrace"] or "").strip().rpartition("\n")[2]
         fix = "Correct the file. `scripts/stack check` shows the whole error."
@@ -50,7 +49,7 @@ def import_errors(stack: Stack) -> Iterator[Finding]:
 
 
 def stuck_tasks(stack: Stack) -> Iterator[Finding]:
-    rows = _select(stack, Path(__file__).with_name("stuck.sql").read_text("utf-8"))
+    rows = _ask(stack, "stuck-tasks")
     for row in rows:
         what = "{dag_id} has {tasks} stuck in the state {state}, such as {task_id}.".format_map(row)
         yield Finding("stuck tasks", what, STUCK[row["state"]].format_map(row))
@@ -65,6 +64,5 @@ def connections(stack: Stack) -> Iterator[Finding]:
         yield Finding(f"connection {probe['conn_id']}", probe["what"], probe["fix"])
 
 
-def _select(stack: Stack, query: str) -> list[dict[str, Any]]:
-    as_json = f"SELECT coalesce(json_agg(found), '[]') FROM (\n{query}\n) found"
-    return json.loads(stack.tool("psql", "airflow", "-At", "--file=-", stdin=as_json, timeout=PATIENCE).stdout)
+def _ask(stack: Stack, question: str) -> list[dict[str, Any]]:
+    return json.loads(stack.tool("diagnose", question, timeout=PATIENCE).stdout)

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import psycopg
 
 from stackops import databases, errors
-from stackops.adopt import convert
+from stackops.airflow_compat import adoption
 from stackops.backup import archive, restore
 from stackops.libpq import libpq
 from stackops.secrets import endpoints
@@ -39,11 +39,11 @@ def prepare(vault: Vault, folder: Path) -> None:
         load = ["pg_restore", "--no-owner", "--no-privileges", "--exit-on-error", str(dump)]
         _run(load, _copy_url(vault), unusable)
         with psycopg.connect(_copy_url(vault)) as copy:
-            convert.check_version(copy)
-            convert.encrypt(copy, options["keys"], vault.secrets["fernet_key"])
-            for name in convert.close_default_logins(copy):
+            adoption.check_version(copy)
+            adoption.encrypt(copy, options["keys"], vault.secrets["fernet_key"])
+            for name in adoption.close_default_logins(copy):
                 print(f"The user {name} had Airflow's default password. It no longer works: set a new one.")
-            if (own := convert.set_aside(copy, list(endpoints.connections(vault)))) and options["samples"]:
+            if (own := adoption.set_aside(copy, list(endpoints.connections(vault)))) and options["samples"]:
                 raise errors.Problem(
                     f"The sample DAGs would use your connection {', '.join(own)}. Delete dags/samples and "
                     "tests/samples, or begin with `stack init --no-samples`. Nothing was changed."
@@ -64,13 +64,13 @@ def replace(vault: Vault, folder: Path) -> None:
 
 def finish(vault: Vault, _: Path) -> None:
     with psycopg.connect(endpoints.metadata_url(vault)) as metadata:
-        for name in convert.put_back(metadata):
+        for name in adoption.put_back(metadata):
             print(f"Your connection {name} stays in place of the stack's, until .env names another server.")
 
 
 def _has_history(vault: Vault) -> bool:
     with databases.connect(endpoints.metadata_url(vault), what="the metadata database") as metadata:
-        return convert.has_history(metadata, list(endpoints.connections(vault)))
+        return adoption.has_history(metadata, list(endpoints.connections(vault)))
 
 
 def _copy_url(vault: Vault) -> str:

@@ -6,65 +6,48 @@ Airflow's time-outs cannot tell those from a task that waits for a slot, or for 
 import time
 from typing import Any
 
-from airflow.models.taskinstancekey import TaskInstanceKey
-from airflow.utils.session import create_session
-from sqlalchemy import text
-
+from stackops.airflow_compat.executor import OpenCeleryExecutor, SentTask, schedule_again
 from stackops.celery import broker
 
 INTERVAL = 15
 
-IN_FLIGHT = text("""
-    SELECT id, dag_id, task_id, run_id, try_number, map_index, state, queue, hostname, external_executor_id,
-           extract(epoch FROM now() - last_heartbeat_at) AS silent
-    FROM task_instance
-    WHERE state IN ('queued', 'running', 'restarting') AND queued_by_job_id = :job
-      AND coalesce(executor, 'Celery') LIKE '%Celery%'
-""")
-SEND_AGAIN = text("""
-    UPDATE task_instance
-    SET state = 'scheduled', queued_dttm = NULL, queued_by_job_id = NULL, scheduled_dttm = now()
-    WHERE id = :id AND state = 'queued'
-""")
-
 
 class LostTasks:
-    def __init__(self, executor: Any, server: Any) -> None:
+    def __init__(self, executor: OpenCeleryExecutor, server: Any) -> None:
         self.executor, self.server = executor, server
         self.next_check = time.monotonic() + INTERVAL
         self.suspects: set[Any] = set()
 
     def check_when_due(self) -> None:
-        """Acts only on what two checks in a row have found, since each thing passes through such states."""
         if time.monotonic() < self.next_check:
             return
         if time.monotonic() > self.next_check + INTERVAL:
             self.suspects = set()  # Redis was away, and the workers need a moment to report back.
-        executor = self.executor
-        with create_session(scoped=False) as session:
-            rows = session.execute(IN_FLIGHT, {"job": executor.job_id}).all()
-            tasks = {TaskInstanceKey(*row[1:6]): row for row in rows}
-            waiting = broker.waiting_ids(self.server, {task.queue for task in rows if task.state == "queued"})
-            found = {
-                (key, task.external_executor_id)
-                for key, task in tasks.items()
-                if key not in executor.queued_tasks and self._seems_lost(task, waiting)
-            }
-            # Their results were lost, and they would hold their slots for ever.
-            found |= {(key, None) for key in executor.running if isinstance(key, TaskInstanceKey) and key not in tasks}
-            for key, _ in found & self.suspects:
-                if key not in tasks:
-                    executor.forget(key)
-                elif tasks[key].state == "queued":
-                    executor.log.warning("The message for %s was lost. Sending it again.", key)
-                    executor.forget(key)
-                    session.execute(SEND_AGAIN, {"id": tasks[key].id})
-                else:
-                    executor.fail(key, f"The worker {tasks[key].hostname} died or was cut off.")
-        self.suspects, self.next_check = found - self.suspects, time.monotonic() + INTERVAL
+        self.check()
+        self.next_check = time.monotonic() + INTERVAL
 
-    def _seems_lost(self, task: Any, waiting: set[str]) -> bool:
-        celery_id = task.external_executor_id
-        if celery_id in waiting or self.server.exists(broker.held_key(celery_id)):
+    def check(self) -> None:
+        """Acts only on what two checks in a row have found, since each thing passes through such states."""
+        tasks = self.executor.sent_tasks()
+        waiting = broker.waiting_ids(self.server, {task.queue for task in tasks.values() if not task.has_started})
+        found: set[Any] = {(key, task.celery_id) for key, task in tasks.items() if self._seems_lost(task, waiting)}
+        # Their results were lost, and they would hold their slots for ever.
+        found |= {(key, None) for key in self.executor.slot_holders() - tasks.keys()}
+        for key, _ in found & self.suspects:
+            self._recover(key, tasks.get(key))
+        self.suspects = found - self.suspects
+
+    def _recover(self, key: Any, task: SentTask | None) -> None:
+        if task is None:
+            self.executor.free_slot(key)
+        elif task.has_started:
+            self.executor.fail(key, f"The worker {task.hostname} died or was cut off.")
+        else:
+            self.executor.log.warning("The message for %s was lost. Sending it again.", task.name)
+            self.executor.free_slot(key)
+            schedule_again(task)
+
+    def _seems_lost(self, task: SentTask, waiting: set[str]) -> bool:
+        if task.celery_id in waiting or self.server.exists(broker.held_key(task.celery_id)):
             return False
-        return task.state == "queued" or (task.silent or 0) > INTERVAL
+        return not task.has_started or task.silent_seconds > INTERVAL

@@ -6,7 +6,7 @@ from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from psycopg import Connection, sql
 from werkzeug.security import check_password_hash, generate_password_hash
 
-from stackops.backup.restore import airflow_knows
+from stackops.airflow_compat.versions import knows_migration
 from stackops.errors import Problem
 
 # Table, the column that names a row, the secret column, and the flag that says whether it is encrypted.
@@ -34,7 +34,7 @@ def check_version(database: Connection) -> None:
     if not (_exists(database, "alembic_version") and _exists(database, "dag_version")):
         raise Problem("This is not a database of Airflow 3. Upgrade Airflow 2 first. Nothing was changed.")
     for (revision,) in database.execute("SELECT version_num FROM alembic_version"):
-        if not airflow_knows(revision):
+        if not knows_migration(revision):
             raise Problem("This database is from a newer Airflow. Upgrade this stack. Nothing was changed.")
 
 

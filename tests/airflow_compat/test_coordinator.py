@@ -1,13 +1,16 @@
 """The coordinator's use of Airflow's supervisor."""
 
+import inspect
 import os
+import signal
 import uuid
 from unittest.mock import Mock
 
 import pytest
+from airflow.sdk.execution_time.coordinator import _PythonCoordinator
 from airflow.sdk.execution_time.supervisor import ActivitySubprocess
 
-from stackops.celery.private import PromptCoordinator
+from stackops.airflow_compat.coordinator import PromptCoordinator
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "pidfd_open"), reason="Only Linux has pidfd.")
 
@@ -42,3 +45,25 @@ def test_the_end_of_a_process_that_outlives_its_sockets_wakes_the_supervisor(mon
     )
     assert (result.exit_code, result.final_state) == (7, "failed")
     assert watched_last == {1}
+
+
+def test_a_task_is_started_and_shielded_from_signals_as_by_airflows_own_coordinator(monkeypatch):
+    parameters = inspect.signature(_PythonCoordinator.execute_task).parameters.values()
+    task = {each.name: each.name for each in parameters if each.kind is each.KEYWORD_ONLY}
+
+    def watch(coordinator):
+        seen = []
+
+        def note(*_, **arguments):
+            handlers = [signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)]
+            seen.append((arguments, [getattr(handler, "__qualname__", handler) for handler in handlers]))
+            return Mock(pid=os.getpid(), wait=note)
+
+        monkeypatch.setattr(ActivitySubprocess, "start", note)
+        coordinator.execute_task(**task)
+        note()
+        return seen
+
+    started, _waited, _afterwards = ours = watch(PromptCoordinator())
+    assert ours == watch(_PythonCoordinator())
+    assert started[0]["what"] == "what"
