@@ -16,7 +16,7 @@ from airflow.providers.postgres.hooks.postgres import PostgresHook
 from airflow.sdk import BaseHook
 from airflow.sdk.exceptions import AirflowNotFoundException
 
-from stackkit.databricks import private
+from stackkit.airflow_compat import databricks_provider
 from stackkit.databricks.probe import problem_with
 from stackkit.intake import drop
 
@@ -67,7 +67,7 @@ def examine(conn_id: str, switched_off: list[str]) -> dict[str, str]:
 
 def main() -> None:
     logging.disable(logging.CRITICAL)
-    private.read_connections_from_the_database()
+    databricks_provider.read_connections_from_the_database()
     os.environ.update(INTAKE_LOOK_TIMEOUT=SECONDS, PGCONNECT_TIMEOUT=SECONDS)
     print(json.dumps([examine(conn_id, sys.argv[1:]) for conn_id in PROBES]))
 

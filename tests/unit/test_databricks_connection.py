@@ -9,7 +9,8 @@ from airflow.providers.databricks.operators import databricks as provider
 from airflow.sdk import DAG
 from airflow.sdk.exceptions import AirflowFailException
 
-from stackkit.databricks import SHARED_CLUSTER, DatabricksNotebookOperator, cluster, job_cluster, private
+from stackkit.airflow_compat import databricks_provider
+from stackkit.databricks import SHARED_CLUSTER, DatabricksNotebookOperator, cluster, job_cluster
 from stackkit.databricks.compute import complete
 from stackkit.databricks.hook import PAID_CLUSTERS, WorkspaceHook, pause
 
@@ -106,7 +107,7 @@ def test_the_providers_private_names_are_still_there(hook):
 
     assert hook().address == "http://databricks:8000"
     assert hook().is_transient(requests.ConnectionError())
-    assert private.task_settings(operator).keys() >= {"notebook_task", "max_retries"}
-    assert private.submit_request(submit, {}) == {"run_name": "b"}
-    assert private.RUN_IF["all_done"] == "ALL_DONE"
+    assert databricks_provider.task_settings(operator).keys() >= {"notebook_task", "max_retries"}
+    assert databricks_provider.submit_request(submit, {}) == {"run_name": "b"}
+    assert databricks_provider.RUN_IF["all_done"] == "ALL_DONE"
     assert hasattr(provider.DatabricksCreateJobsOperator, "_hook")

@@ -6,6 +6,7 @@ from typing import Any
 from stackctl.api import Api, ApiError
 from stackctl.dags import dag_path, find_dag
 from stackctl.errors import Problem
+from stackctl.verify.results import VERDICT
 
 SUFFIX = "_test"
 POLL_SECONDS = 0.3
@@ -18,7 +19,7 @@ def load_twins(api: Api, dag_id: str) -> str:
     deadline = time.monotonic() + DISCOVERY_SECONDS  # Its file may be seconds old.
     while (named := find_dag(api, dag_id)) is None and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
-    twin = dag_id if named and _is_twin(named) else dag_id + SUFFIX
+    twin = dag_id if named and _is_twin(api, dag_id) else dag_id + SUFFIX
     if named is None and find_dag(api, twin) is None:
         raise Problem(f"There is no DAG {dag_id!r}. If its file is new or broken, run: scripts/stack check")
     needed = [twin]
@@ -35,8 +36,6 @@ def _parse_again(api: Api, twin: str) -> None:
         time.sleep(POLL_SECONDS)
     if dag is None or (dag["is_stale"] and not dag["has_import_errors"]):
         raise _no_twin(twin)
-    if not _is_twin(dag):  # Running it could write to production.
-        raise Problem(f"{twin} is an ordinary DAG and not a twin, so it is left alone. Rename it.")
 
     before = _last_parse(api, twin)
     try:
@@ -53,6 +52,8 @@ def _parse_again(api: Api, twin: str) -> None:
         raise Problem(f"{dag['relative_fileloc']} does not load:\n{after['errors'][0]['stack_trace']}")
     if after["gone"]:
         raise _no_twin(twin)
+    if not _is_twin(api, twin):  # Running it could write to production.
+        raise Problem(f"{twin} is an ordinary DAG and not a twin, so it is left alone. Rename it.")
 
 
 def _last_parse(api: Api, twin: str) -> dict[str, Any]:
@@ -63,8 +64,11 @@ def _last_parse(api: Api, twin: str) -> dict[str, Any]:
     return {"time": dag["last_parsed_time"], "gone": dag["is_stale"], "errors": own}
 
 
-def _is_twin(dag: dict[str, Any]) -> bool:
-    return any(tag["name"] == "twin" for tag in dag["tags"])
+def _is_twin(api: Api, dag_id: str) -> bool:
+    """As in stackkit.twins.marks. A tag proves nothing."""
+    return dag_id.endswith(SUFFIX) and VERDICT in {
+        task["task_id"] for task in api.get(f"{dag_path(dag_id)}/tasks")["tasks"]
+    }
 
 
 def _no_twin(twin: str) -> Problem:

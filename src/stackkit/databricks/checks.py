@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from airflow.sdk import XComArg
-from airflow.sdk.definitions.param import DagParam
 from jinja2 import Environment, nodes
 
-from stackkit.databricks.private import RUN_IF
+from stackkit.airflow_compat.databricks_provider import RUN_IF, DagParam
 
 CLUSTER_FIELDS = ("job_cluster_key", "existing_cluster_id", "new_cluster")
 

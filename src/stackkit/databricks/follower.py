@@ -13,7 +13,7 @@ from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowException, AirflowSkipException, AirflowTaskTimeout
 from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
 
-from stackkit.databricks import private
+from stackkit.airflow_compat import databricks_provider, task_process
 from stackkit.databricks.hook import WorkspaceHook
 from stackkit.databricks.progress import Progress, round_of
 from stackkit.databricks.runs import Run, Watch, has_ended, has_failed, latest_attempts, result_of
@@ -24,7 +24,7 @@ class _Stopped(BaseException):
     """Carries SIGTERM out of the signal handler, where Airflow cannot be asked anything."""
 
 
-class RunFollower(private.SharesItsHook, BaseOperator):
+class RunFollower(databricks_provider.SharesItsHook, BaseOperator):
     """Goes before a provider's operator among the bases, and takes over its execution."""
 
     databricks_conn_id: str
@@ -155,7 +155,7 @@ class RunFollower(private.SharesItsHook, BaseOperator):
             # A task that Airflow still takes for running lost its worker; its retry carries on.
             ti = context["ti"]
             map_index = -1 if ti.map_index is None else ti.map_index
-            state = private.task_states(ti.dag_id, ti.run_id, [ti.task_id], map_index)[ti.task_id]
+            state = task_process.task_states(ti.dag_id, ti.run_id, [ti.task_id], map_index)[ti.task_id]
             if state != "running" or ti.try_number > ti.max_tries:
                 self._cancel(context)
             raise AirflowException("The task was stopped while it followed its Databricks run.") from None

@@ -11,7 +11,7 @@ from airflow.sdk import DAG
 from airflow.sdk.exceptions import AirflowFailException
 from tenacity import RetryCallState, retry_if_exception, stop_before_delay, wait_exponential_jitter
 
-from stackkit.databricks.private import OpenHook
+from stackkit.airflow_compat.databricks_provider import OpenHook
 from stackkit.databricks.runs import Run, has_ended
 from stackkit.databricks.twin_jobs import own_job_name
 

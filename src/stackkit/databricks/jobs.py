@@ -7,7 +7,7 @@ from airflow.providers.databricks.hooks.databricks import RunState
 from airflow.providers.databricks.operators import databricks as provider
 from airflow.sdk import Context
 
-from stackkit.databricks import private
+from stackkit.airflow_compat import databricks_provider
 from stackkit.databricks.compute import Json, complete
 from stackkit.databricks.follower import RunFollower
 from stackkit.databricks.hook import WorkspaceHook
@@ -37,7 +37,7 @@ def _refuse_own_token(operator: Any) -> None:
         )
 
 
-class DatabricksCreateJobsOperator(private.SharesItsHook, provider.DatabricksCreateJobsOperator):
+class DatabricksCreateJobsOperator(databricks_provider.SharesItsHook, provider.DatabricksCreateJobsOperator):
     @cached_property
     def hook(self) -> WorkspaceHook:
         return _DagHook(self.databricks_conn_id, self.dag_id)
@@ -53,7 +53,7 @@ class DatabricksSubmitRunOperator(RunFollower, provider.DatabricksSubmitRunOpera
         _refuse_own_token(self)
 
     def start(self, context: Context, token: str) -> int:
-        request = complete(private.submit_request(self, context), self.hook, self.dag_id)
+        request = complete(databricks_provider.submit_request(self, context), self.hook, self.dag_id)
         return self.hook.submit_run(request | {"idempotency_token": token})
 
 
@@ -63,7 +63,7 @@ class DatabricksRunNowOperator(RunFollower, provider.DatabricksRunNowOperator):
         _refuse_own_token(self)
 
     def start(self, context: Context, token: str) -> int:
-        return self.hook.run_now(private.run_now_request(self, context) | {"idempotency_token": token})
+        return self.hook.run_now(databricks_provider.run_now_request(self, context) | {"idempotency_token": token})
 
     def repair(self, context: Context, progress: Progress, run: Run) -> bool:
         """With `repair_run`, a failed run is repaired once before the task fails."""

@@ -6,10 +6,10 @@ from airflow.providers.databricks.operators.databricks import DatabricksJobRunLi
 from airflow.sdk import Context
 from mergedeep import merge
 
+from stackkit.airflow_compat.databricks_provider import RUN_IF
 from stackkit.databricks import checks
 from stackkit.databricks.compute import Json, complete
 from stackkit.databricks.follower import RunFollower
-from stackkit.databricks.private import RUN_IF
 from stackkit.databricks.runs import Run
 
 RUN_FIELDS = ("notebook_params", "python_params", "jar_params", "spark_submit_params")

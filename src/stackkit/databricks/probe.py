@@ -8,7 +8,7 @@ import requests
 from airflow.providers.databricks.exceptions import DatabricksApiError
 from airflow.sdk.exceptions import AirflowException, AirflowNotFoundException
 
-from stackkit.databricks import private
+from stackkit.airflow_compat import databricks_provider
 from stackkit.databricks.hook import DEFAULT_CONNECTION, WorkspaceHook
 
 
@@ -63,7 +63,7 @@ def _problem_with_workspace(hook: WorkspaceHook) -> str | None:
 
 def main(arguments: list[str]) -> int:
     logging.disable(logging.CRITICAL)
-    private.read_connections_from_the_database()
+    databricks_provider.read_connections_from_the_database()
     conn_id = arguments[0] if arguments else DEFAULT_CONNECTION
     problem = problem_with(conn_id)
     print(problem or f"Connection {conn_id} works.")

@@ -8,7 +8,8 @@ from airflow.providers.databricks.operators import databricks as provider
 from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException
 
-from stackkit.databricks import checks, private
+from stackkit.airflow_compat import databricks_provider, task_process
+from stackkit.databricks import checks
 from stackkit.databricks.compute import Json, complete
 from stackkit.databricks.follower import RunFollower
 from stackkit.databricks.hook import WorkspaceHook
@@ -42,7 +43,7 @@ class TaskFollower(RunFollower):
     def settings(self) -> Json:
         """This task as an entry of a job's `tasks`."""
         clusters = {name: getattr(self, name) for name in checks.CLUSTER_FIELDS if getattr(self, name)}
-        return {**private.task_settings(self), **clusters, "task_key": self.databricks_task_key}
+        return {**databricks_provider.task_settings(self), **clusters, "task_key": self.databricks_task_key}
 
     def start(self, context: Context, token: str) -> int:
         request = {"run_name": f"{self.dag_id}.{self.task_id}", "tasks": [self.settings()]}
@@ -105,7 +106,7 @@ class TaskFollower(RunFollower):
             for task in self.get_flat_relatives(upstream=False)
             if isinstance(task, TaskFollower) and task.launch_id == self.launch_id
         }
-        states = private.task_states(self.dag_id, context["run_id"], list(later)) if later else {}
+        states = task_process.task_states(self.dag_id, context["run_id"], list(later)) if later else {}
         return sorted(key for task_id, key in later.items() if states[task_id] is None)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 from asgiref.sync import sync_to_async
 
-from stackkit.databricks import private
+from stackkit.airflow_compat import task_process
 from stackkit.databricks.hook import WorkspaceHook
 from stackkit.databricks.runs import Watch, has_ended
 
@@ -59,5 +59,5 @@ class RunTrigger(BaseTrigger):
         """True when another triggerer took this trigger over, or the task's next try has begun."""
         if (ti := self.task_instance) is None:
             return False
-        states = await sync_to_async(private.task_states)(ti.dag_id, ti.run_id, [ti.task_id], ti.map_index)
+        states = await sync_to_async(task_process.task_states)(ti.dag_id, ti.run_id, [ti.task_id], ti.map_index)
         return states[ti.task_id] in ("deferred", "scheduled", "queued", "running")

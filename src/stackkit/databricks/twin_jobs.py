@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from stackkit.twins.scope import SUFFIX, current_scope
+from stackkit.twins.marks import SUFFIX
+from stackkit.twins.scope import current_scope
 
 # A twin is never scheduled and alerts nobody, not through Databricks either.
 NOT_IN_A_TWIN = ("schedule", "trigger", "continuous", "email_notifications", "webhook_notifications")

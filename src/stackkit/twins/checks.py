@@ -11,14 +11,14 @@ from typing import Any
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.providers.standard.operators.python import PythonOperator
 from airflow.sdk import DAG, BaseOperator, TaskGroup
-from airflow.sdk.definitions.mappedoperator import MappedOperator
 from airflow.sdk.exceptions import AirflowFailException
 
-from stackkit.twins import private
+from stackkit.airflow_compat import dag_copy
+from stackkit.twins.marks import VERDICT
 
-PREPARE, GATE, CHECKS, VERDICT = "twin_prepare", "twin_gate", "twin_checks", "twin_verdict"
+PREPARE, GATE, CHECKS = "twin_prepare", "twin_gate", "twin_checks"
 
-Check = Callable[..., Any] | BaseOperator | MappedOperator
+Check = Callable[..., Any] | dag_copy.Operator
 Checks = Iterable[Check] | Mapping[str, Check] | Check
 
 
@@ -28,7 +28,7 @@ def add_preparation(twin: DAG, steps: Checks) -> None:
         for root in roots:
             root.set_upstream(added)
             if not root.is_teardown:  # With nothing upstream, its own rule meant "run".
-                private.set_argument(root, "trigger_rule", "all_success")
+                dag_copy.set_argument(root, "trigger_rule", "all_success")
 
 
 def add_checks(twin: DAG, checks: Checks) -> None:
@@ -100,13 +100,13 @@ def _by_name(checks: Checks) -> list[tuple[str, Any]]:
 
 
 def _name_of(check: Any) -> str:
-    if isinstance(check, BaseOperator | MappedOperator):
+    if isinstance(check, dag_copy.Operator):
         return check.task_id
     return getattr(getattr(check, "func", check), "__name__", type(check).__name__)  # `func` of a partial.
 
 
 def _add_check(name: str, check: Any, group: TaskGroup) -> Any:
-    if isinstance(check, BaseOperator | MappedOperator):
+    if isinstance(check, dag_copy.Operator):
         task = _adopt(name, check, group)
         _fail_when(task, lambda result: result is False or repr(result) == "np.False_")
     elif hasattr(check, "override"):  # A @task function that has not been called.
@@ -117,14 +117,14 @@ def _add_check(name: str, check: Any, group: TaskGroup) -> Any:
         _fail_when(task, _is_falsy)
     else:
         raise TypeError(f"A check is a function or an operator, not {check!r}. Pass it without calling it.")
-    private.set_argument(task, "trigger_rule", "all_success")
+    dag_copy.set_argument(task, "trigger_rule", "all_success")
     return task
 
 
 def _adopt(name: str, operator: Any, group: TaskGroup) -> Any:
     if operator.get_dag():
         raise ValueError(f"The check {name} belongs to the DAG {operator.dag_id}. Create it outside any DAG.")
-    task = private.copy_graph(operator)  # The next twin may want the same check.
+    task = dag_copy.copy_graph(operator)  # The next twin may want the same check.
     task.task_id = group.child_id(name)
     group.add(task)
     group.dag.add_task(task)
@@ -136,11 +136,11 @@ def _is_falsy(result: Any) -> bool:
 
 
 def _fail_when(task: Any, is_failure: Callable[[Any], bool]) -> None:
-    own_hook = private.get_argument(task, "post_execute")
+    own_hook = dag_copy.get_argument(task, "post_execute")
 
     def after_check(context: Any, result: Any) -> Any:
         if is_failure(result):
             raise AirflowFailException(f"The check returned {result!r}.")
         return own_hook(context, result) if own_hook else None
 
-    private.set_argument(task, "post_execute", after_check)
+    dag_copy.set_argument(task, "post_execute", after_check)

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
 from airflow.sdk import DAG
 
-from stackkit.twins import private
+from stackkit import settings
+from stackkit.airflow_compat import dag_copy, dag_registry
 from stackkit.twins.checks import Checks, add_checks, add_preparation
 from stackkit.twins.isolation import isolate
-from stackkit.twins.marks import TWIN_TAG, is_twin
-from stackkit.twins.scope import SUFFIX, Scope
+from stackkit.twins.marks import SUFFIX, TWIN_TAG, is_twin
+from stackkit.twins.scope import Scope
 from stackkit.twins.timetable import unscheduled
 
 # Somebody is waiting for the verdict. The retries themselves stay, since a DAG may count on them.
@@ -43,24 +43,25 @@ def create_test_dag(
 
     `checks` are functions and operators, in a list or in a dict by name. Those in `prepare` run first,
     to remove what an earlier run left or to supply input. The twin uses the connection `X_test` wherever
-    production uses `X`, except for those in `allow_connections`.
+    production uses `X`, except for those in `allow_connections`, with which it reaches production.
     """
-    production = private.unwrap(production_dag)
+    production = dag_registry.unwrap(production_dag)
     if not isinstance(production, DAG):
         raise TypeError(f"create_test_dag needs a DAG, not {production!r}. Call a @dag function to get one.")
     if is_twin(production):
         raise ValueError(f"{production.dag_id} is a twin already. Pass the production DAG.")
-    production_file = private.keep_registered_once(production)
-    if not _twins_wanted():
+    production_file = dag_registry.keep_registered_once(production, is_twin)
+    if not settings.get("LOAD_TWINS"):
         return None
 
     allowed = [allow_connections] if isinstance(allow_connections, str) else allow_connections
     scope = Scope(production.dag_id + SUFFIX, frozenset(allowed))
-    twin = private.copy_graph(production)
+    twin = dag_copy.copy_graph(production)
     _rename(twin, production, scope)
     _take_off_schedule(twin)
     _silence(twin)
     _keep_template_files(twin, production_file)
+    twin.production_file = production_file  # type: ignore[attr-defined]
     with twin:
         add_preparation(twin, prepare)
         add_checks(twin, checks)
@@ -68,13 +69,6 @@ def create_test_dag(
         _override(task)
         isolate(task, scope)
     return twin
-
-
-def _twins_wanted() -> bool:
-    value = os.environ.get("LOAD_TWINS") or "true"
-    if value.lower() not in ("true", "false"):
-        raise ValueError(f"LOAD_TWINS is {value!r}. Set it to true or false.")
-    return value.lower() == "true"
 
 
 def _rename(twin: DAG, production: DAG, scope: Scope) -> None:
@@ -117,6 +111,6 @@ def _keep_template_files(twin: DAG, production_file: str) -> None:
 
 def _override(task: Any) -> None:
     for name, value in TASK_OVERRIDES.items():
-        private.set_argument(task, name, list(value) if isinstance(value, list) else value)
-    private.set_argument(task, "retry_delay", min(task.retry_delay, LONGEST_RETRY_DELAY))
-    private.set_argument(task, "retry_exponential_backoff", 0)
+        dag_copy.set_argument(task, name, list(value) if isinstance(value, list) else value)
+    dag_copy.set_argument(task, "retry_delay", min(task.retry_delay, LONGEST_RETRY_DELAY))
+    dag_copy.set_argument(task, "retry_exponential_backoff", 0)

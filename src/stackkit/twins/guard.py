@@ -6,30 +6,13 @@ import os
 from typing import Any
 
 from airflow.sdk.exceptions import AirflowFailException
-from airflow.sdk.execution_time import comms
 
-from stackkit.twins import private
-from stackkit.twins.scope import ENVIRONMENT_VARIABLE, SUFFIX, Scope
+from stackkit.airflow_compat import task_process
+from stackkit.twins.marks import SUFFIX
+from stackkit.twins.scope import ENVIRONMENT_VARIABLE, Scope
 from stackkit.twins.trigger import wrap_trigger
 
 CONNECTION_PREFIX = "AIRFLOW_CONN_"
-
-ASSET_WRITES = (
-    comms.SetAssetStateStoreByName,
-    comms.SetAssetStateStoreByUri,
-    comms.DeleteAssetStateStoreByName,
-    comms.DeleteAssetStateStoreByUri,
-    comms.ClearAssetStateStoreByName,
-    comms.ClearAssetStateStoreByUri,
-)
-ENDINGS = (
-    comms.SucceedTask,
-    comms.TaskState,
-    comms.RetryTask,
-    comms.RescheduleTask,
-    comms.DeferTask,
-    comms.AwaitInputTask,
-)
 
 
 def guard_task(scope: Scope) -> None:
@@ -37,29 +20,29 @@ def guard_task(scope: Scope) -> None:
     replaced = _change_environment(_twin_environment(scope))
 
     def vet(request: Any) -> None:
-        if isinstance(request, ENDINGS):
+        if isinstance(request, task_process.ENDINGS):
             _change_environment(replaced)  # With `dag.test()` the process lives on.
         _vet(request, scope)
 
-    private.vet_requests(vet)
+    task_process.vet_requests(vet)
 
 
 def _vet(request: Any, scope: Scope) -> None:
-    if isinstance(request, comms.PutVariable | comms.DeleteVariable):
+    if isinstance(request, task_process.VARIABLE_WRITES):
         raise AirflowFailException(
             f"{scope.dag_id} may not change the Variable {request.key!r}, which production reads too. "
             "Keep such state behind a connection, or in an XCom."
         )
-    if isinstance(request, ASSET_WRITES):
+    if isinstance(request, task_process.ASSET_WRITES):
         raise AirflowFailException(f"{scope.dag_id} may not change an asset's state, which is production's.")
-    if isinstance(request, comms.TriggerDagRun) and not request.dag_id.endswith(SUFFIX):
+    if isinstance(request, task_process.TRIGGER_DAG) and not request.dag_id.endswith(SUFFIX):
         raise AirflowFailException(
             f"{scope.dag_id} may not trigger {request.dag_id}. Use TriggerDagRunOperator, which leads to "
             f"{request.dag_id}{SUFFIX} in a twin."
         )
-    if isinstance(request, comms.SucceedTask):
+    if isinstance(request, task_process.SUCCEED):
         request.task_outlets, request.outlet_events = [], []  # A task can add these while it runs.
-    if isinstance(request, comms.DeferTask):
+    if isinstance(request, task_process.DEFER):
         request.classpath, request.trigger_kwargs = wrap_trigger(request.classpath, request.trigger_kwargs, scope)
 
 

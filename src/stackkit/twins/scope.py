@@ -11,9 +11,8 @@ from typing import Any
 
 from airflow.sdk import get_current_context
 
-from stackkit.twins.marks import is_twin
+from stackkit.twins.marks import SUFFIX
 
-SUFFIX = "_test"  # Of twins and of test connections.
 ENVIRONMENT_VARIABLE = "STACKKIT_TWIN"
 
 
@@ -48,8 +47,8 @@ def current_scope() -> Scope | None:
     if scope := trigger_scope.get():
         return scope
     with suppress(RuntimeError):  # No task is running in this process.
-        if is_twin(dag := get_current_context()["dag"]):
-            return getattr(dag, "twin_scope", None) or Scope(dag.dag_id)
+        if scope := getattr(get_current_context()["dag"], "twin_scope", None):
+            return scope
     if inherited := os.environ.get(ENVIRONMENT_VARIABLE):  # A process that a twin's task started.
         return Scope.from_json(inherited)
     return None

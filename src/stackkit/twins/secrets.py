@@ -11,7 +11,7 @@ from airflow.sdk.bases.secrets_backend import BaseSecretsBackend
 from airflow.sdk.exceptions import AirflowSecretsBackendAccessDenied
 from asgiref.sync import sync_to_async
 
-from stackkit.twins import private
+from stackkit.airflow_compat import task_process
 from stackkit.twins.scope import current_scope
 
 # What the DAG's file looked up while this process parsed it, before anybody could know of a twin.
@@ -24,10 +24,11 @@ class TwinSecretsBackend(BaseSecretsBackend):
     def __init__(self) -> None:
         super().__init__()
         # Workers would use the user's `[secrets] backend` if we had not taken its place.
-        self.displaced = private.users_secrets_backend()
+        self.displaced = task_process.users_secrets_backend()
 
     def get_connection(self, conn_id: str, team_name: str | None = None) -> Any:
-        if get_parsing_context().dag_id:
+        # Airflow leaves the parsing context set while the task runs, when look-ups are redirected.
+        if get_parsing_context().dag_id and current_scope() is None:
             read_while_parsing.add(conn_id)
         if test_id := _redirected(conn_id):
             with _refusing(conn_id, test_id):
@@ -62,5 +63,6 @@ def _refusing(conn_id: str, test_id: str) -> Iterator[None]:
         # After any other exception Airflow asks the next backend, which has production's connection.
         raise AirflowSecretsBackendAccessDenied(
             f"A twin may not use the connection {conn_id!r}, and {test_id!r} was not found. "
-            f"Create {test_id!r}, or pass allow_connections=[{conn_id!r}] to create_test_dag."
+            f"Create {test_id!r}. With allow_connections=[{conn_id!r}] in create_test_dag, the twin would "
+            "use production's, and could change what is behind it."
         ) from error

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from airflow.serialization.decoders import decode_timetable
-from airflow.serialization.encoders import coerce_to_core_timetable, encode_timetable
 from airflow.timetables.base import DataInterval, TimeRestriction, Timetable
 from airflow.timetables.simple import NullTimetable
 from pendulum import DateTime
 
+from stackkit.airflow_compat.stored_timetables import coerce_to_core_timetable, decode_timetable, encode_timetable
 from stackkit.timetable import PeriodTimetable
 
 

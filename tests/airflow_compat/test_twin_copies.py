@@ -44,6 +44,7 @@ def edges(dag, among):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_every_example_dag_of_airflow_gets_a_twin_and_stays_as_it_was(monkeypatch):
     from airflow import plugins_manager
     from airflow.example_dags.plugins.decreasing_priority_weight_strategy import DecreasingPriorityStrategy

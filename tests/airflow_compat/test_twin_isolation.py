@@ -13,6 +13,7 @@ from airflow.models import Connection as StoredConnection
 from airflow.models import DagRun
 from airflow.models import Variable as StoredVariable
 from airflow.models.asset import AssetEvent
+from airflow.providers.databricks.operators import databricks as stock
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
@@ -27,6 +28,9 @@ import stackkit
 from stackkit import create_test_dag
 from stackkit.twins import secrets
 from stackkit.twins.isolation import BACKEND, BACKEND_SETTING
+from stackkit.twins.marks import is_twin
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
@@ -127,7 +131,8 @@ def test_a_connection_without_a_counterpart_is_refused_unless_allowed(run_twin):
         use()
 
     assert run_twin(create_test_dag(dag))[0] == "failed"
-    assert "Create 'lonely_test', or pass allow_connections=['lonely']" in refusals[0]
+    assert "Create 'lonely_test'. With allow_connections=['lonely']" in refusals[0]
+    assert "would use production's" in refusals[0]
     assert run_twin(create_test_dag(dag, allow_connections=["lonely"]))[0] == "success"
 
 
@@ -149,6 +154,42 @@ def test_a_twin_does_not_run_with_a_connection_that_was_read_while_parsing(run_t
         task(task_id="use")(lambda value: seen.append(value))(login())
 
     assert (run_twin(create_test_dag(dag))[0], seen) == ("failed", [])
+
+
+def test_h5_a_template_is_redirected_though_a_worker_leaves_the_parsing_context_set(run_twin, monkeypatch):
+    monkeypatch.setattr(secrets, "read_while_parsing", early := set())
+    monkeypatch.setattr("stackkit.twins.isolation.read_while_parsing", early)
+    monkeypatch.setenv("_AIRFLOW_PARSING_CONTEXT_DAG_ID", "templated_test")
+    seen = []
+    with DAG("templated") as dag:
+        task(task_id="use")(lambda value: seen.append(value))("{{ conn.db.login }}")
+
+    assert (run_twin(create_test_dag(dag))[0], seen) == ("success", ["scratch"])
+
+
+def test_h6_the_providers_own_operators_do_not_reach_productions_jobs(run_twin, monkeypatch):
+    executed = []
+    with DAG("stock_jobs") as dag:
+        stock.DatabricksRunNowOperator(task_id="by_id", job_id=7)
+        stock.DatabricksCreateJobsOperator(task_id="by_name", name="nightly")
+        stock.DatabricksSubmitRunOperator(task_id="nested", tasks=[{"run_job_task": {"job_id": 7}}])
+        stock.DatabricksSubmitRunOperator(task_id="pipeline", pipeline_task={"pipeline_id": "a"})
+        stock.DatabricksSubmitRunOperator(task_id="notebook", notebook_task={"notebook_path": "/a"})
+    for each in dag.tasks:
+        monkeypatch.setattr(type(each), "execute", lambda self, context: executed.append(self.task_id))
+
+    assert (run_twin(create_test_dag(dag))[0], executed) == ("failed", ["notebook"])
+
+
+def test_h7_a_tag_does_not_make_a_twin(run_twin, monkeypatch, tmp_path):
+    monkeypatch.setenv("STACK_DATA_DIR", str(tmp_path))
+    seen = []
+    with DAG("siblings_test", tags=["twin"]) as dag:
+        task(task_id="use")(lambda: seen.append((login(), stackkit.output_path("a").parent)))()
+
+    assert not is_twin(dag)
+    assert (run_twin(dag)[0], seen) == ("success", [("production", tmp_path)])
+    assert is_twin(create_test_dag(dag))
 
 
 def test_production_keeps_its_own_secrets_backend(monkeypatch, tmp_path):

@@ -1,8 +1,7 @@
-"""All that twins need of Airflow's private names. tests/dags/test_twin_*.py fail when one of them changes."""
+"""Copying a DAG, and changing the arguments of tasks that exist already."""
 
 from __future__ import annotations
 
-import sys
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,18 +9,15 @@ from functools import cached_property
 from types import MemberDescriptorType, MethodType
 from typing import Any, TypeVar
 
-from airflow.sdk import DAG, BaseOperator, Connection, Param, TaskGroup
-from airflow.sdk.configuration import get_custom_secret_backend
-from airflow.sdk.definitions._internal.contextmanager import DagContext
+from airflow.sdk import DAG, BaseOperator, Param, TaskGroup
 from airflow.sdk.definitions._internal.expandinput import EXPAND_INPUT_EMPTY
 from airflow.sdk.definitions._internal.mixins import ResolveMixin
 from airflow.sdk.definitions.mappedoperator import MappedOperator
 from airflow.sdk.definitions.param import ParamsDict
 
-from stackkit.twins.marks import is_twin
-
 T = TypeVar("T")
 
+Operator = BaseOperator | MappedOperator
 GRAPH_TYPES = (DAG, TaskGroup, BaseOperator, MappedOperator, ResolveMixin, ParamsDict, Param)
 HOOK_ATTRIBUTES = {"pre_execute": "_pre_execute_hook", "post_execute": "_post_execute_hook"}
 MAPPED_FIELDS = {"start_date", "end_date", "start_from_trigger"}  # Not among its partial_kwargs.
@@ -98,78 +94,3 @@ def _fill(empty: Any, original: Any, copy: Callable[[Any], Any]) -> None:
         is_cache = isinstance(getattr(type(original), name, None), cached_property)
         if not is_cache and not name.startswith("__wire|"):
             vars(empty)[name] = copy(value)
-
-
-class ImportedDag:
-    """Takes the place of an imported DAG among a file's globals, where Airflow would find it again."""
-
-    def __init__(self, dag: DAG) -> None:
-        self.__wrapped__ = dag
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.__wrapped__, name)
-
-
-def unwrap(dag: Any) -> Any:
-    return dag.__wrapped__ if isinstance(dag, ImportedDag) else dag
-
-
-def keep_registered_once(production: DAG) -> str:
-    """Stop the file being parsed from registering the DAGs it imported. Returns production's file."""
-    module = sys.modules.get(DagContext.current_autoregister_module_name or "")
-    if module is None:
-        return production.fileloc
-    registered = DagContext.autoregistered_dags
-    # A @dag function that is called again here makes a DAG that seems to be defined here.
-    imported = vars(module).setdefault("__imported_dags__", {})
-    imported.update({dag.dag_id: dag for dag, _ in registered if dag.fileloc != module.__file__})
-    if production.fileloc != module.__file__:
-        imported[production.dag_id] = production
-
-    def is_imported(dag: DAG) -> bool:
-        return not is_twin(dag) and (dag.dag_id in imported or dag.fileloc != module.__file__)
-
-    kept = [entry for entry in registered if not is_imported(entry[0])]
-    registered.clear()
-    registered.update(kept)
-    for name, value in list(vars(module).items()):
-        if isinstance(value, DAG) and is_imported(value):
-            setattr(module, name, ImportedDag(value))
-    return imported.get(production.dag_id, production).fileloc
-
-
-def users_secrets_backend() -> Any:
-    """The backend in `[secrets] backend`, set up as Airflow would on a worker, or None."""
-    if backend := get_custom_secret_backend(worker_mode=False):
-        backend._set_connection_class(Connection)
-    return backend
-
-
-def first_secrets_backend() -> Any:
-    from airflow.sdk.execution_time.supervisor import ensure_secrets_backend_loaded
-
-    return ensure_secrets_backend_loaded()[0]
-
-
-class _VettedChannel:
-    def __init__(self, channel: Any, vet: Callable[[Any], None]) -> None:
-        self._channel, self._vet = channel, vet
-
-    def send(self, msg: Any) -> Any:
-        self._vet(msg)
-        return self._channel.send(msg)
-
-    async def asend(self, msg: Any) -> Any:
-        self._vet(msg)
-        return await self._channel.asend(msg)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._channel, name)
-
-
-def vet_requests(vet: Callable[[Any], None]) -> None:
-    """Show `vet` every request of this task to its supervisor. Airflow has no hook for that."""
-    from airflow.sdk.execution_time import task_runner
-
-    channel: Any = _VettedChannel(task_runner.SUPERVISOR_COMMS, vet)
-    task_runner.SUPERVISOR_COMMS = channel

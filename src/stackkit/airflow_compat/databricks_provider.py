@@ -1,4 +1,4 @@
-"""Every private name of the provider and of Airflow that this package relies on."""
+"""The private names of the Databricks provider that stackkit.databricks relies on."""
 
 import os
 from functools import cached_property
@@ -9,6 +9,7 @@ from airflow.providers.databricks.exceptions import DatabricksApiError
 from airflow.providers.databricks.hooks.databricks import DatabricksHook
 from airflow.providers.databricks.operators.databricks import _TRIGGER_RULE_TO_DATABRICKS_RUN_IF
 from airflow.sdk import Context
+from airflow.sdk.definitions.param import DagParam as DagParam
 
 RUN_IF = _TRIGGER_RULE_TO_DATABRICKS_RUN_IF
 
@@ -71,17 +72,6 @@ def run_now_request(operator: Any, context: Context) -> dict[str, Any]:
 def task_settings(operator: Any) -> dict[str, Any]:
     """What a notebook or task operator runs, without its cluster and dependencies."""
     return {**operator._get_task_base_json(), **operator._retry_settings()}
-
-
-def task_states(dag_id: str, run_id: str, task_ids: list[str], map_index: int = -1) -> dict[str, str | None]:
-    """Airflow's present view of some tasks; works in a task and in a trigger."""
-    from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
-
-    found = RuntimeTaskInstance.get_task_states(
-        dag_id=dag_id, run_ids=[run_id], task_ids=task_ids, map_index=map_index
-    ).get(run_id, {})
-    suffix = f"_{map_index}" if map_index >= 0 else ""
-    return {task_id: found.get(task_id + suffix) for task_id in task_ids}
 
 
 def read_connections_from_the_database() -> None:
