@@ -1,28 +1,26 @@
-"""One message when a run fails for good, and one when it misses its deadline.
+"""Deadlines, and alerts of your own. The keeper finds failed runs by itself, and delivers every alert.
 
-Importing this package imports nothing of Airflow, so that other services can use `send`.
+Importing this package imports nothing of Airflow, so that any service can use `send`.
 """
 
 from datetime import timedelta
 from typing import Any
 
-from stackkit.alerts.delivery import send
+from stackkit.alerts.sending import resolve, send
 
-__all__ = ["DEFAULT_DEADLINE", "dag_arguments", "send"]
+__all__ = ["DEFAULT_DEADLINE", "NO_ALERTS", "dag_arguments", "resolve", "send"]
 
 DEFAULT_DEADLINE = timedelta(hours=6)
+NO_ALERTS = "no-alerts"
+"""The tag of a DAG whose failures alert nobody."""
 
 
-def dag_arguments(deadline: timedelta | None = DEFAULT_DEADLINE, *, cron: str = "0 0 * * *") -> dict[str, Any]:
-    """Return the DAG keyword arguments that switch alerts on.
+def dag_arguments(deadline: timedelta | None = DEFAULT_DEADLINE, *, cron: str | None = None) -> dict[str, Any]:
+    """Return the keyword arguments that give a plain DAG a deadline.
 
     `deadline` is how long a run may take from being queued; None means as long as it likes.
-    `cron` is the DAG's schedule, by which a deadline alert names the day or hour.
+    `cron` has no effect: an alert takes the period from the DAG's schedule.
     """
     from stackkit.alerts.deadline import deadline_alert
-    from stackkit.alerts.failure import alert_failure
 
-    arguments: dict[str, Any] = {"on_failure_callback": alert_failure}
-    if deadline is not None:
-        arguments["deadline"] = deadline_alert(deadline, cron)
-    return arguments
+    return {} if deadline is None else {"deadline": deadline_alert(deadline)}

@@ -2,12 +2,16 @@
 
 from urllib.parse import quote
 
-from airflow.sdk import conf
+from airflow.configuration import conf
+
+
+def dag_url(dag_id: str) -> str:
+    base = conf.get("api", "base_url", fallback="") or "http://localhost:8080"
+    return f"{base.rstrip('/')}/dags/{quote(dag_id)}"
 
 
 def run_url(dag_id: str, run_id: str) -> str:
-    base = conf.get("api", "base_url", fallback="") or "http://localhost:8080"
-    return f"{base.rstrip('/')}/dags/{quote(dag_id)}/runs/{quote(run_id, safe='')}"
+    return f"{dag_url(dag_id)}/runs/{quote(run_id, safe='')}"
 
 
 def log_url(dag_id: str, run_id: str, task_id: str, map_index: int = -1) -> str:

@@ -1,0 +1,1 @@
+"""Finds what nobody has been told of, keeps it in an outbox, and delivers it."""
