@@ -23,6 +23,7 @@ class Kind(StrEnum):
     NO_RUN = "no_run"
     IMPORT = "import"
     SERVICE = "service"
+    FINDER = "finder"  # The search for one of the above fails.
     CONDITION = "condition"  # Sent with a key.
     MESSAGE = "message"  # Sent without one.
 

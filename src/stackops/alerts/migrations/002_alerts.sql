@@ -33,7 +33,8 @@ CREATE TABLE stackkit.reported_runs (
     run_id text,
     ended_at timestamptz NOT NULL,
     alert_id bigint REFERENCES stackkit.alerts ON DELETE SET NULL,
-    is_cause boolean NOT NULL,  -- Otherwise it failed only because a run that it waits for did.
+    cause text,  -- Runs with one cause share an alert. Null if it failed only because a run that it waits for did.
+    tasks jsonb NOT NULL,  -- Those that failed.
     PRIMARY KEY (dag_id, run_id)
 );
 CREATE INDEX ON stackkit.reported_runs (alert_id);
@@ -44,7 +45,7 @@ CREATE TABLE stackkit.alerts_began AS SELECT now() AS at;
 -- For the UI and for `stack status`. What befalls single runs does not make the stack unhealthy.
 CREATE VIEW stackkit.open_alerts AS
 SELECT id, dag_id, subject, body, raised_at, undelivered,
-       kind IN ('import', 'service', 'condition') OR undelivered <> '' AS unhealthy
+       kind IN ('import', 'service', 'finder', 'condition') OR undelivered <> '' AS unhealthy
 FROM stackkit.alerts a, LATERAL (
     SELECT coalesce(string_agg(channel || ': ' || problem, '; ' ORDER BY channel), '') AS undelivered
     FROM stackkit.alert_outbox WHERE alert_id = a.id
