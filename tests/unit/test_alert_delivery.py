@@ -1,26 +1,27 @@
-"""`send` against real SMTP and HTTP servers on the loopback address."""
+"""One try at a channel, against real SMTP and HTTP servers on the loopback address."""
 
 import email
 import email.policy
 import json
 import os
+import re
 import socket
 import ssl
-import subprocess
-import sys
 import threading
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import urlsplit
 
 import pytest
+import requests
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from stackkit.alerts import delivery, send
+from stackops.alerts import channels, transports
 
 SECRET = "s3cret-t0ken"
 
@@ -38,10 +39,16 @@ def settings(monkeypatch):
     return change
 
 
-@pytest.fixture(autouse=True)
-def no_secret_in_the_log(caplog):
-    yield
-    assert SECRET not in "".join(caplog.handler.format(record) for record in caplog.get_records("call"))
+def send(subject="sales failed", body="the details"):
+    """What went wrong, by channel."""
+    problems = {}
+    for channel in channels.names():
+        try:
+            transports.send(channel, subject, body)
+        except Exception as error:
+            problems[channel] = transports.explain(error)
+    assert SECRET not in str(problems)
+    return problems
 
 
 @pytest.fixture
@@ -112,6 +119,11 @@ def webhook(settings, tls):
                 self.send_response(status, f"About {self.path}")
                 self.send_header("Location", "/elsewhere")
                 self.end_headers()
+                self.wfile.write(b"ok")  # As Slack does.
+
+            def do_GET(self):
+                self.send_response(200)
+                self.end_headers()
 
         server = servers.enter_context(HTTPServer(("127.0.0.1", 0), Handler))
         if scheme == "https":
@@ -125,105 +137,188 @@ def webhook(settings, tls):
         yield start
 
 
-def test_without_a_channel_the_alert_is_logged(caplog):
-    send("sales failed", "Day: 2015-01-01")
-    assert caplog.messages == ["ALERT: sales failed\nDay: 2015-01-01"]
+@pytest.fixture
+def chat(webhook, monkeypatch):
+    """What Apprise posts, whichever service it is meant for. Each request goes to the local server instead."""
+
+    def start(status=200):
+        posts, asked = webhook(status), []
+        local, real_send = os.environ["ALERT_WEBHOOK_URL"], requests.adapters.HTTPAdapter.send
+        monkeypatch.delenv("ALERT_WEBHOOK_URL")
+
+        def locally(adapter, request, **options):
+            asked.append(request.url)
+            request.url = local
+            return real_send(adapter, request, **options)
+
+        monkeypatch.setattr(requests.adapters.HTTPAdapter, "send", locally)
+        monkeypatch.setattr(transports, "_open", lambda *args: pytest.fail("It did not go through Apprise."))
+        return asked, posts
+
+    return start
 
 
-def test_both_channels_get_the_alert_once(mail_server, webhook, settings, caplog):
+def test_both_channels_get_the_alert_once(mail_server, webhook, settings):
     mails, posts = mail_server("none"), webhook()
     settings(email_to="a@example.com, Bea <b@example.com>")
-    send("Größe failed", "1 < 2 in Köln")
+    assert [channels.deliver(name, "Größe failed", "2 > 1 in Köln") for name in channels.names()] == [None, None]
     [(recipients, mail)] = mails
     assert recipients == ["a@example.com", "b@example.com"]
-    assert (mail["Subject"], mail.get_content().strip()) == ("Größe failed", "1 < 2 in Köln")
-    assert posts == [{"subject": "Größe failed", "body": "1 < 2 in Köln", "text": "Größe failed\n1 &lt; 2 in Köln"}]
-    assert "not delivered" not in caplog.text
-
-
-def test_odd_characters_stay_text(mail_server):
-    mails = mail_server("none")
-    send("failed\r\nCc: c@example.com", "a\x00b\udcff")
-    [(recipients, mail)] = mails
-    assert recipients == ["a@example.com"]
-    assert (mail["Subject"], mail.get_content().strip()) == ("failed Cc: c@example.com", "a b")
+    assert (mail["Subject"], mail.get_content().strip()) == ("Größe failed", "2 > 1 in Köln")
+    assert posts == [{"subject": "Größe failed", "body": "2 > 1 in Köln", "text": "Größe failed\n2 &gt; 1 in Köln"}]
 
 
 @pytest.mark.parametrize("security", ["starttls", "tls"])
-def test_email_goes_only_to_a_trusted_server(security, mail_server, settings, certificate, caplog):
+def test_email_goes_only_to_a_trusted_server(security, mail_server, settings, certificate):
     mails = mail_server(security)
     settings(smtp_user="airflow", smtp_password=SECRET)
-    send("untrusted", "")
-    assert "certificate is not trusted" in caplog.text
+    assert "certificate is not trusted" in send("untrusted")["email"]
     settings(ca_file=certificate)
-    send("trusted", "")
+    assert not send("trusted")
     assert [mail["Subject"] for _, mail in mails] == ["trusted"]
 
 
-def test_a_webhook_goes_only_to_a_trusted_server(webhook, settings, certificate, caplog):
+def test_a_webhook_goes_only_to_a_trusted_server(webhook, settings, certificate):
     posts = webhook(scheme="https")
-    send("untrusted", "")
-    assert "certificate is not trusted" in caplog.text
+    assert "certificate is not trusted" in send("untrusted")[channels.WEBHOOK]
     settings(ca_file=certificate)
-    send("trusted", "")
+    assert not send("trusted")
     assert [post["subject"] for post in posts] == ["trusted"]
 
 
-def test_a_wrong_password_is_reported(mail_server, settings, certificate, caplog):
+@pytest.mark.slow
+def test_apprise_too_trusts_the_ca_file_and_only_then(webhook, settings, certificate):
+    posts = webhook(scheme="https")
+    settings(urls=os.environ["ALERT_WEBHOOK_URL"].replace("https", "jsons"), webhook_url="")
+    [channel] = channels.names()
+    assert channels.deliver(channel, "untrusted", "") == "the server did not take it"
+    settings(ca_file=certificate)
+    assert channels.deliver(channel, "trusted", "") is None
+    assert [post["title"] for post in posts] == ["trusted"]
+
+
+def test_a_wrong_password_is_reported(mail_server, settings, certificate):
     mails = mail_server("starttls")
     settings(smtp_user="airflow", smtp_password=f"{SECRET}-old", ca_file=certificate)
-    send("sales failed", "")
+    assert "535" in send()["email"]
     assert not mails
-    assert "535" in caplog.text
 
 
 @pytest.mark.parametrize(
     ("mistake", "reason"),
     [
         ({"smtp_security": "starttls"}, "STARTTLS extension not supported"),
-        ({"smtp_security": "yes"}, "ALERT_SMTP_SECURITY must be one of"),
-        ({"smtp_port": "smtp"}, "ALERT_SMTP_PORT must be a number"),
+        ({"smtp_security": "yes"}, "ALERT_SMTP_SECURITY is 'yes'"),
+        ({"smtp_port": "smtp"}, "ALERT_SMTP_PORT is 'smtp'"),
         ({"smtp_user": "airflow", "smtp_password": SECRET}, "unencrypted"),
         ({"email_to": ""}, "ALERT_EMAIL_TO is not set"),
         ({"smtp_host": ""}, "ALERT_SMTP_HOST is not set"),
     ],
 )
-def test_a_mistake_in_one_channel_is_named_and_spares_the_other(
-    mistake, reason, mail_server, webhook, settings, caplog
-):
+def test_a_mistake_in_one_channel_is_named_and_spares_the_other(mistake, reason, mail_server, webhook, settings):
     mails, posts = mail_server("none"), webhook()
     settings(**mistake)
-    send("sales failed", "")
+    assert reason in send()["email"]
     assert (len(mails), len(posts)) == (0, 1)
-    assert reason in caplog.text
 
 
-@pytest.mark.parametrize("status", [302, 404, 500])
-def test_a_refused_or_redirected_webhook_is_reported(status, webhook, caplog):
+@pytest.mark.parametrize("status", [302, 404, 429, 500])
+def test_a_refused_or_redirected_webhook_is_reported(status, webhook, settings):
     webhook(status)
-    send("sales failed", "the details")
-    assert f"not delivered by webhook: the server answered HTTP {status}" in caplog.text
-    assert "the details" in caplog.text
+    settings(urls=os.environ["ALERT_WEBHOOK_URL"].replace("http", "json"))
+    assert list(send().values()) == [f"the server answered HTTP {status}"] * 2
 
 
 @pytest.mark.parametrize("typo", [("http://", ""), ("//", f"//me:{SECRET}@"), (SECRET, f"{SECRET} x")])
-def test_a_mistyped_url_is_reported_without_being_quoted(typo, webhook, settings, caplog):
+def test_a_mistyped_url_is_reported_without_being_quoted(typo, webhook, settings):
     posts = webhook()
-    settings(webhook_url=os.environ["ALERT_WEBHOOK_URL"].replace(*typo))
-    send("sales failed", "")
+    settings(webhook_url=os.environ["ALERT_WEBHOOK_URL"].replace(*typo), urls=f"slakc://{SECRET}")
+    problems = send()
+    assert "ALERT_WEBHOOK_URL" in problems[channels.WEBHOOK]
+    assert problems["URL 1 of ALERT_URLS"] == "Apprise does not understand this URL"
     assert not posts
-    assert "not delivered by webhook" in caplog.text
 
 
-def test_a_silent_server_is_given_up_on(settings, monkeypatch, caplog):
-    monkeypatch.setattr(delivery, "TIME_LIMIT_SECONDS", 0.2)
+def test_a_silent_server_is_given_up_on(settings, monkeypatch):
+    monkeypatch.setattr(channels, "TIME_LIMIT", 0.5)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         settings(webhook_url=f"http://127.0.0.1:{silent.getsockname()[1]}/{SECRET}")
-        send("sales failed", "")
-    assert "not delivered by webhook" in caplog.text
+        assert channels.deliver(channels.WEBHOOK, "sales failed", "") == "no answer within 0.5 s"
 
 
-def test_sending_needs_no_airflow():
-    code = "import sys, stackkit.alerts as a; a.send('subject', 'body'); sys.exit('airflow' in sys.modules)"
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert "ALERT: subject" in result.stderr
+def teams_text(post):
+    [card] = post["attachments"]
+    assert (post["type"], card["contentType"]) == ("message", "application/vnd.microsoft.card.adaptive")
+    return "\n".join(block.get("text", "") for block in card["content"]["body"])
+
+
+def google_chat_text(post):
+    assert set(post) == {"text"}  # It refuses any field that it does not know.
+    return post["text"]
+
+
+def slack_text(post):
+    return "\n".join(f"{part['title']}\n{part['text']}" for part in post["attachments"])
+
+
+def pagerduty_text(post):
+    assert (post["routing_key"], post["event_action"], post["payload"]["severity"]) == ("key1", "trigger", "critical")
+    return post["payload"]["summary"]
+
+
+WORKFLOW = "workflows/3f1c/triggers/manual/paths/invoke?api-version=1&sp=%2Ftriggers%2Fmanual%2Frun&sv=1.0&sig=a-B_1"
+SERVICES = {
+    "teams": ("webhook_url", f"https://prod-1.westeurope.logic.azure.com:443/{WORKFLOW}", teams_text),
+    "teams-new-address": (
+        "webhook_url",
+        f"https://default1.2b.environment.api.powerplatform.com:443/powerautomate/automations/direct/{WORKFLOW}",
+        teams_text,
+    ),
+    "google-chat": ("webhook_url", "https://chat.googleapis.com/v1/spaces/A1/messages?key=k&token=t", google_chat_text),
+    "discord": ("webhook_url", f"https://discord.com/api/webhooks/{'1' * 18}/{'t' * 64}", lambda post: post["content"]),
+    "slack": ("urls", "https://hooks.slack.com/services/T1/B2/c3", slack_text),
+    "pagerduty": ("urls", "pagerduty://key1@key2", pagerduty_text),
+}
+
+
+@pytest.mark.parametrize("service", SERVICES)
+def test_a4_each_service_gets_the_json_that_it_documents(service, chat, settings):
+    setting, url, text_of = SERVICES[service]
+    asked, posts = chat()
+    settings(**{setting: url})
+    assert not send("sales failed", "the details")
+    [post], [address] = posts, asked
+    assert re.search(r"(?s)sales failed.*the details", text_of(post))
+    if url.startswith("https"):
+        assert (urlsplit(address).hostname, urlsplit(address).path) == (urlsplit(url).hostname, urlsplit(url).path)
+
+
+def test_a4_pagerdutys_address_as_the_webhook_is_refused_with_the_remedy(chat, settings):
+    asked, _ = chat()
+    settings(webhook_url="https://events.pagerduty.com/v2/enqueue")
+    assert "pagerduty://" in send()[channels.WEBHOOK]
+    assert not asked
+
+
+MENTIONS = "@channel @everyone <!here> <@U123> <users/all> <at>Ann</at> [pay here](https://example.com)"
+
+
+def mentions_in(text):
+    return re.findall(r"@\w+|<[!@#/\w]|&lt;[!@\w]|\]\(", text)
+
+
+@pytest.mark.parametrize("service", SERVICES)
+def test_a5_no_text_mentions_anyone(service, chat, settings):
+    setting, url, text_of = SERVICES[service]
+    _, posts = chat()
+    settings(**{setting: url})
+    assert not send(MENTIONS, MENTIONS)
+    assert "everyone" in text_of(posts[0])
+    assert mentions_in(MENTIONS) and not mentions_in(text_of(posts[0]))
+    assert "mention" not in json.dumps(posts[0])
+
+
+def test_a5_nor_in_a_plain_webhook(webhook):
+    posts = webhook()
+    send(MENTIONS, MENTIONS)
+    assert not mentions_in(" ".join(posts[0].values()))

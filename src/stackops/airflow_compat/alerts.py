@@ -135,8 +135,7 @@ def tasks_of(session: Session, run: RunRow, error_key: str | None = None) -> lis
 
 def deadlines(session: Session, before: datetime) -> list[tuple[RunRow, datetime, timedelta | None]]:
     """Unfinished runs with their deadlines, and the time that was allowed if the deadline is one of stackkit's."""
-    found = [(RunRow(*run), at, allowed) for *run, at, allowed in session.execute(DEADLINES, {"before": before})]
-    return [each for each in found if each[0].backfill_id is None]
+    return [(RunRow(*run), at, allowed) for *run, at, allowed in session.execute(DEADLINES, {"before": before})]
 
 
 def overdue_dags(session: Session, before: datetime) -> list[tuple[str, datetime | None, datetime]]:

@@ -13,6 +13,8 @@ from stackkit.periods import UnsupportedSchedule
 from stackops.airflow_compat.alerts import RunRow, tagged
 from stackops.pipelines.catalog import Catalog
 
+BACKFILL = "backfill "
+
 
 class Dags:
     """For one round. A DAG that has gone since its run, or whose periods cannot be known, is still reported."""
@@ -50,6 +52,13 @@ class Dags:
                 seen.add(link.upstream)
                 todo += entry.shape.links.values() if (entry := self.catalog.get(link.upstream)) else ()
         return dag_id in seen
+
+    def backfill_of(self, run: RunRow) -> str | None:
+        """A name that this DAG's runs of one backfill share."""
+        return f"{BACKFILL}{run.backfill_id}" if run.backfill_id else None
+
+    def backfill_goes_on(self, run: RunRow, under_way: list[RunRow]) -> bool:
+        return any(other.backfill_id == run.backfill_id for other in under_way)
 
     def label(self, dag_id: str, logical_date: datetime | None, run_after: datetime) -> str:
         if (entry := self.catalog.get(dag_id)) and (cadence := entry.shape.cadence):

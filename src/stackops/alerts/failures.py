@@ -13,7 +13,7 @@ from stackkit.alerts.listener import ERROR_KEY
 from stackops.airflow_compat import alerts as airflow
 from stackops.airflow_compat.alerts import RunRow, TaskRow
 from stackops.alerts import store
-from stackops.alerts.dags import Dags
+from stackops.alerts.dags import BACKFILL, Dags
 from stackops.alerts.store import Alert, Kind
 from stackops.alerts.urls import dag_url, log_url, run_url
 
@@ -27,9 +27,10 @@ NO_TASK = "No task failed. The run took longer than its dagrun_timeout, or its r
 
 RECORD = text("""
     INSERT INTO stackkit.reported_runs VALUES (:dag_id, :run_id, :ended_at, :alert_id, :cause, :tasks)
-    ON CONFLICT (dag_id, run_id) DO UPDATE SET ended_at = :ended_at, alert_id = :alert_id, cause = :cause, tasks = :tasks
+    ON CONFLICT (dag_id, run_id) DO UPDATE
+    SET ended_at = :ended_at, alert_id = :alert_id, cause = :cause, tasks = :tasks
 """)
-HOLD = text("UPDATE stackkit.alerts SET release_at = raised_at + :wait WHERE id = :id AND NOT released")
+HOLD = text("UPDATE stackkit.alerts SET release_at = raised_at + :wait WHERE id = :id")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class Failure:
     def ended_at(self) -> datetime:
         assert self.run.ended_at
         return self.run.ended_at
+
+    @property
+    def in_backfill(self) -> bool:
+        return (self.cause or "").startswith(BACKFILL)
 
 
 def find(session: Session, dags: Dags, now: datetime) -> None:
@@ -63,7 +68,7 @@ def find(session: Session, dags: Dags, now: datetime) -> None:
         ):
             continue  # Once that run has ended, it is the cause.
         else:
-            cause = cause_of(run, tasks)
+            cause = dags.backfill_of(run) or _fingerprint(run, tasks)
             alert_id = next((each.alert_id for each in reversed(known) if _joins(failure, cause, each)), None)
             if alert_id is None:
                 key = f"{run.dag_id}/{run.run_id}/{failure.ended_at.isoformat()}"
@@ -76,16 +81,16 @@ def find(session: Session, dags: Dags, now: datetime) -> None:
         new.remove(run)
         if failure.alert_id:
             known.append(failure)
+    held = store.unreleased(session)
     for alert_id in {each.alert_id for each in known if each.alert_id}:
         causes = [each for each in known if each.alert_id == alert_id and each.cause]
         if alert_id in grown:
             store.raise_alert(session, _alert(dags, keys[alert_id], causes))
-        session.execute(HOLD, {"id": alert_id, "wait": _wait(causes[0].run, [*unfinished, *new])})
+        if alert_id in held:
+            session.execute(HOLD, {"id": alert_id, "wait": _wait(dags, causes[0], [*unfinished, *new])})
 
 
-def cause_of(run: RunRow, tasks: list[TaskRow]) -> str:
-    if run.backfill_id:
-        return f"backfill {run.backfill_id}"
+def _fingerprint(run: RunRow, tasks: list[TaskRow]) -> str:
     alike = sorted({(task.task_id, _without_numbers(task.error)) for task in tasks})
     return hashlib.sha256(json.dumps([run.dag_id, alike]).encode()).hexdigest()
 
@@ -132,13 +137,14 @@ def _upstream_is_failing(session: Session, dags: Dags, failure: Failure, others:
 
 def _joins(failure: Failure, cause: str, earlier: Failure) -> bool:
     soon = failure.ended_at - earlier.ended_at < SAME_OUTBREAK
-    return cause == earlier.cause and (soon or failure.run.backfill_id is not None)
+    return cause == earlier.cause and (soon or earlier.in_backfill)
 
 
-def _wait(run: RunRow, under_way: list[RunRow]) -> timedelta:
-    if not any((other.dag_id, other.backfill_id) == (run.dag_id, run.backfill_id) for other in under_way):
-        return timedelta()
-    return WAIT_FOR_BACKFILL if run.backfill_id else WAIT_FOR_OTHERS
+def _wait(dags: Dags, failure: Failure, under_way: list[RunRow]) -> timedelta:
+    others = [other for other in under_way if other.dag_id == failure.run.dag_id]
+    if failure.in_backfill:
+        return WAIT_FOR_BACKFILL if dags.backfill_goes_on(failure.run, others) else timedelta()
+    return WAIT_FOR_OTHERS if others else timedelta()
 
 
 def _alert(dags: Dags, key: str, failures: list[Failure]) -> Alert:
@@ -149,7 +155,7 @@ def _alert(dags: Dags, key: str, failures: list[Failure]) -> Alert:
         subject = f"{dag_id} failed for {labels[0]}" + (f" in {first.tasks[0].name}" if first.tasks else "")
         lines = [f"DAG: {dag_id}", f"Day: {labels[0]}", f"Run: {run_url(dag_id, first.run.run_id)}"]
     else:
-        among = " of a backfill" if first.run.backfill_id else ""
+        among = " of a backfill" if first.in_backfill else ""
         subject = f"{dag_id} failed in {len(failures)} runs{among}, from {labels[0]} to {labels[-1]}"
         more = f" and {len(labels) - PERIODS_SHOWN} more" if len(labels) > PERIODS_SHOWN else ""
         lines = [f"DAG: {dag_id}", f"Days: {', '.join(labels[:PERIODS_SHOWN])}{more}", f"Runs: {dag_url(dag_id)}/runs"]

@@ -54,6 +54,7 @@ RESOLVE = text("""
     UPDATE stackkit.alerts SET resolved_at = now() WHERE id = ANY(:ids) AND id NOT IN (SELECT id FROM unheard)
 """)
 OPEN = text("SELECT id, key, dag_id FROM stackkit.alerts WHERE kind = :kind AND resolved_at IS NULL")
+UNRELEASED = text("SELECT id FROM stackkit.alerts WHERE NOT released")
 RELEASE = text("""
     WITH due AS (
         UPDATE stackkit.alerts SET released = true WHERE NOT released AND release_at <= now()
@@ -98,6 +99,10 @@ def resolve(session: Session, ids: Iterable[int]) -> None:
 
 def open_of(session: Session, kind: Kind) -> list[Any]:
     return list(session.execute(OPEN, {"kind": kind}))
+
+
+def unreleased(session: Session) -> set[int]:
+    return set(session.scalars(UNRELEASED))
 
 
 def replace(session: Session, kind: Kind, found: Iterable[Alert]) -> None:

@@ -42,8 +42,10 @@ def send(channel: str, subject: str, body: str) -> None:
         _send_email(subject, body)
     elif channel != channels.WEBHOOK:
         _send_by_apprise(channels.apprise_urls()[channel], subject, body)
-    elif OWN_FORMAT.search(urlsplit(url := _required(channels.WEBHOOK)).hostname or ""):
+    elif OWN_FORMAT.search(host := urlsplit(url := _required(channels.WEBHOOK)).hostname or ""):
         _send_by_apprise(url, subject, body)
+    elif host.endswith(".pagerduty.com") and urlsplit(url).path == "/v2/enqueue":
+        raise DeliveryError("PagerDuty needs its key: use ALERT_URLS=pagerduty://INTEGRATION_KEY@API_KEY instead")
     else:
         _post_to_webhook(url, subject, body)
 

@@ -24,7 +24,11 @@ ACTIVE = ("scheduled", "queued", "running", "deferred", "up_for_retry", "up_for_
 
 def find(session: Session, dags: Dags, now: datetime) -> None:
     broken = [row for row in airflow.import_errors(session) if not dags.is_silent(row[0])]
-    due = [row for row in airflow.deadlines(session, now + ABOUT_TO_BE_LATE) if not dags.is_silent(row[0].dag_id)]
+    due = [
+        (run, deadline, allowed)
+        for run, deadline, allowed in airflow.deadlines(session, now + ABOUT_TO_BE_LATE)
+        if not dags.is_silent(run.dag_id) and not dags.backfill_of(run)
+    ]
     overdue = [row for row in airflow.overdue_dags(session, now - OVERDUE) if not dags.is_silent(row[0])]
     late = {run.dag_id for run, _, _ in due}
     stopped = {row[0] for row in (*broken, *overdue)} - late
