@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 from textwrap import dedent
 
@@ -11,6 +12,7 @@ import pytest
 
 from stackctl.errors import Problem
 from stackctl.main import parser
+from stackops.airflow_compat.dag_files import DatabaseFacts
 from stackops.check import drawing, parsing
 from stackops.check.mistakes import mistakes
 
@@ -21,8 +23,8 @@ import pendulum
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
 from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
-from airflow.sdk import DAG, Asset, TaskGroup, task
-from stackkit import create_test_dag, daily, hourly, wait_for, weekly
+from airflow.sdk import DAG, Asset, CronPartitionTimetable, TaskGroup, task
+from stackkit import create_test_dag, daily, hourly, monthly, wait_for, weekly
 
 def plain(schedule, zone="UTC", **options):
     return {"schedule": schedule, "start_date": pendulum.datetime(2024, 1, 1, tz=zone), **options}
@@ -67,8 +69,12 @@ def dags(tmp_path, monkeypatch):
     return write
 
 
-def check(folder):
-    return mistakes(parsing.read(folder))
+def check(folder, facts=None):
+    return mistakes(parsing.read(folder), facts)
+
+
+def database(pools=("default_pool",), first_runs=(), succeeded=()):
+    return DatabaseFacts(frozenset(pools), dict(first_runs), frozenset(succeeded))
 
 
 def command(*args):
@@ -159,8 +165,12 @@ EVERY_DAY = "plain(timedelta(days=1), catchup=True)"
 @pytest.mark.parametrize(
     ("upstream", "own", "body", "said"),
     [
-        ("plain(timedelta(hours=7))", "daily()", LINK, "sales: The schedule '7:00:00' has no fixed periods"),
-        ("daily()", "plain(timedelta(hours=7))", LINK, "report: The schedule"),
+        ("plain(timedelta(hours=7))", "daily()", LINK, "sales: The periods of the schedule '7:00:00' cannot be known"),
+        ("daily()", "plain(timedelta(hours=7))", LINK, "report: The periods"),
+        ('plain(CronPartitionTimetable("@daily", timezone="UTC"))', "daily()", LINK, "its runs are for partitions"),
+        ("hourly()", DAILY, LINK, "offset=timedelta(days=-1)"),
+        ('daily(days="Mon-Fri")', "daily()", LINK, "gives up after 12 h"),
+        ("monthly()", "daily()", LINK, "gives up after 12 h"),
         ("daily()", DAILY, LINK, "offset=timedelta(days=-1), or set timeout=timedelta(hours=26)"),
         ('daily("18:00")', "daily()", LINK, "due 18 h after it starts, but gives up after 12 h"),
         ("daily()", "hourly()", LINK, "offset=timedelta(days=-1)"),
@@ -193,7 +203,10 @@ def test_schedules_that_never_meet(dags, upstream, own, body, said):
         ("daily()", "daily()", 'wait_for("sales", ["load", "checks.totals"])'),
         ('daily("06:00")', "daily()", 'wait_for("sales", group="checks")'),
         ("hourly()", "daily()", LINK),
-        ("hourly()", DAILY, LINK),
+        ("daily()", 'daily(days="Mon-Fri", holidays=["2030-12-25"])', LINK),
+        ("daily()", "monthly()", LINK),
+        ("daily()", 'plain("@monthly")', LINK),
+        ("daily()", 'plain("0 6 * * 1-5")', 'wait_for("sales", offset=timedelta(days=-1))'),
         ("daily()", "weekly()", LINK),
         ("plain(None)", DAILY, LINK),
         ("daily()", "plain(None)", LINK),
@@ -254,6 +267,8 @@ YESTERDAY = "offset=timedelta(days=-1)"
             "ab",
         ),
         (dag("a", f'wait_for("a", {YESTERDAY})'), ""),
+        (dag("a", f'wait_for("a", {YESTERDAY})', "monthly()"), ""),
+        (dag("a", f'wait_for("a", {YESTERDAY})', 'daily(days="Mon-Fri")'), ""),
         (dag("a", 'sensor("a", execution_delta=timedelta(days=1))'), ""),
         (dag("a", 'sensor("a", execution_date_fn=lambda at: at.subtract(days=1))'), ""),
         (dag("a", 'wait_for("b")') + dag("b", f'wait_for("a", {YESTERDAY})', "hourly()"), ""),
@@ -265,6 +280,55 @@ def test_cycles_are_reported_once_unless_they_lead_into_the_past(dags, text, cir
     assert [finding.kind for finding in findings] == ["cycle"] * bool(circle)
     for name, upstream in zip(circle, circle[1:] + circle[:1], strict=True):
         assert f"{name} waits for {upstream}" in findings[0].problem
+
+
+@pytest.mark.parametrize("body", [LINK, "sensor()"])
+def test_d8_a_cron_that_never_fires_stops_no_check(dags, body):
+    never = 'plain("0 0 31 2 *")'
+    text = sales(never) + dag("report", body) + dag("idle", body, never) + dag("wrong", 'wait_for("sale")')
+    assert [finding.dag for finding in check(dags(all=text), database())] == ["wrong"]
+
+
+def test_w5_a_stock_sensor_on_the_day_before_the_first(dags):
+    folder = dags(a=dag("a", 'sensor("a", execution_delta=timedelta(days=1))', 'plain("@daily", catchup=True)'))
+    (finding,) = check(folder, database())
+    assert "waits for a at 2023-12-31 00:00 UTC, which is before that DAG's first run" in finding.problem
+    assert check(folder, database(succeeded=["a"])) == []
+
+
+@pytest.mark.parametrize(
+    ("own", "body", "awaits"),
+    [
+        ('daily(first_day="2026-01-20")', LINK, "2026-01-20"),
+        ('monthly(first_day="2025-12-01")', LINK, "2025-12-31"),
+        # These are left out.
+        ('monthly(first_day="2026-01-01")', LINK, None),
+        ('daily(first_day="2026-01-22")', f'wait_for("sales", {YESTERDAY})', None),
+        ('daily(first_day="2026-01-22")', f'wait_for("report", {YESTERDAY})', None),
+    ],
+)
+def test_w5_a_link_to_an_upstream_that_began_on_the_22nd(dags, own, body, awaits):
+    folder = dags(a=sales('daily(first_day="2026-01-22")'), b=dag("report", body, own))
+    expected = [f"The first run waits for sales {awaits}, which is before that DAG's first run."] * bool(awaits)
+    assert [finding.problem for finding in check(folder, database())] == expected
+    assert check(folder, database(first_runs={"sales": datetime(2025, 12, 1, tzinfo=UTC)})) == []
+
+
+def test_w6_a_pool_that_does_not_exist(dags):
+    folder = dags(a=dag("a", 'EmptyOperator(task_id="x", pool="warehose"), names.override(pool="warehose")()'))
+    (finding,) = check(folder, database(["default_pool", "warehouse"]))
+    assert (finding.kind, finding.task) == ("pool", "x")
+    assert "no pool 'warehose'" in finding.problem and "Did you mean 'warehouse'?" in finding.problem
+    assert check(folder, database(["warehose"])) == check(folder) == []
+
+
+@pytest.mark.slow
+def test_imports_only_fails_for_a_file_that_does_not_load_and_for_nothing_else(dags):
+    folder = dags(a=sales(), again=sales(), b=dag("report", 'wait_for("sale")'))
+    assert command(folder, "--imports-only").returncode == 0
+    done = command(dags(broken="import no_such_module"), "--imports-only")
+    assert done.returncode == 1
+    assert "dags/broken.py" in done.stdout and "1 finding " in done.stdout
 
 
 def test_the_graph_keeps_names_as_text(dags):

@@ -14,7 +14,7 @@ def pattern(dag_file: str, **options: Any) -> dict[str, Any]:
         "schedule": None,
         "catchup": False,
         "is_paused_upon_creation": True,
-        "tags": ["sample", "pattern"],
+        "tags": ["sample", "pattern", "no-alerts"],
         "doc_md": path.with_name(path.name.replace("_dag.py", ".md")).read_text(encoding="utf-8"),
         "default_args": {"owner": "data", "retries": 0},
         **options,

@@ -1,5 +1,6 @@
 """Find mistakes in the DAGs without running them: files that do not load, links to a DAG or task that
-does not exist, schedules that never meet, and cycles. The stack need not be running."""
+does not exist, schedules that never meet, and cycles. The stack need not be running. If it is,
+missing pools are found too."""
 
 import argparse
 import sys

@@ -1,9 +1,10 @@
-"""Behind `scripts/stack check`. Exits 0 only if there is no finding."""
+"""Behind `scripts/stack check`. Exits 0 only if there is no finding, 1 if there is one, and 2 if it fails."""
 
 import argparse
 import json
 import os
 import sys
+import traceback
 from dataclasses import asdict
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +15,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("folder", nargs="?", type=Path, help="default: Airflow's dags_folder")
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true")
+    output.add_argument("--imports-only", action="store_true", help="report only the files that do not load")
     output.add_argument("--graph", action="store_true")
     output.add_argument("--image", metavar="DAG", help="writes the image to standard output")
     parser.add_argument("--format", choices=["svg", "png"], default="svg")
@@ -30,14 +32,15 @@ def take_output() -> tuple[BinaryIO, BinaryIO]:
 
 
 def run(args: argparse.Namespace, output: BinaryIO, errors: BinaryIO) -> int:
-    from airflow import settings
+    from airflow.configuration import conf
 
+    from stackops.airflow_compat import dag_files
     from stackops.check import drawing, parsing
     from stackops.check.mistakes import mistakes
     from stackops.pipelines.shapes import no_such_dag
 
-    folder = parsing.read((args.folder or Path(settings.DAGS_FOLDER)).resolve())
-    findings = mistakes(folder)
+    folder = parsing.read((args.folder or Path(conf.get("core", "dags_folder"))).resolve())
+    findings = folder.import_errors if args.imports_only else mistakes(folder, dag_files.database_facts())
     count = f"{len(findings) or 'No'} finding{'s' * (len(findings) != 1)}"
     summary = f"{count} in {len(folder.dags)} DAG{'s' * (len(folder.dags) != 1)}."
     report = "\n\n".join([*map(str, findings), summary]) + "\n"
@@ -52,7 +55,7 @@ def run(args: argparse.Namespace, output: BinaryIO, errors: BinaryIO) -> int:
         if args.graph:
             output.write(f"{drawing.mermaid(folder)}\n".encode())
         elif args.image in folder.dags:
-            output.write(drawing.image(folder.dags[args.image].stored, args.format))
+            output.write(dag_files.draw(folder.dags[args.image].stored, args.format))
         else:
             errors.write(f"{no_such_dag(args.image, folder.dags)}\n".encode())
             return 1
@@ -67,8 +70,8 @@ def main() -> int:
     try:
         return run(args, output, errors)
     except Exception:
-        os.dup2(errors.fileno(), 2)  # For the traceback.
-        raise
+        errors.write(traceback.format_exc().encode())
+        return 2
     finally:
         output.flush()
         errors.flush()

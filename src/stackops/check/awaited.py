@@ -4,19 +4,24 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import pendulum
-from airflow.sdk.bases.decorator import determine_kwargs
 from airflow.timetables.base import DataInterval
 
-from stackkit.links.matching import upstream_periods
-from stackkit.periods import Period
+from stackkit.links.matching import upstream_span
+from stackkit.periods import INSTANT, Period
+from stackops.airflow_compat.dag_files import call_with_context
 from stackops.check.parsing import Parsed
 from stackops.check.references import Reference
 
 
-def periods(link: Reference, upstream: Parsed, logical_date: datetime) -> tuple[Period, ...]:
-    """Those that a `wait_for` awaits. Raises BrokenLink if a schedule has no periods."""
-    own = link.owner.shape.periods()
-    return upstream_periods(own, own.period_of_date(logical_date), upstream.shape.periods(), offset(link))
+def last_period(link: Reference, upstream: Parsed, logical_date: datetime) -> Period:
+    """The last that a `wait_for` awaits: a window adds only earlier ones. Raises BrokenLink if there are no periods."""
+    own, theirs = link.owner.shape.periods(), upstream.shape.periods()
+    period = own.period_of_date(logical_date)
+    end = upstream_span(own, period, theirs, offset(link)).end
+    assert end
+    if upstream is link.owner and link.argument("link_options").get("window"):
+        end = min(end, period.start)  # A window on the DAG itself stops short of the run's own period.
+    return theirs.period_at(end - INSTANT)
 
 
 def offset(link: Reference) -> timedelta:
@@ -34,8 +39,7 @@ def asked(sensor: Reference, logical_date: datetime, interval: DataInterval | No
     if interval:
         context |= {"data_interval_start": interval.start, "data_interval_end": interval.end}
     try:
-        options = determine_kwargs(function, [logical_date], context | {"context": context})
-        result = function(logical_date, **options)
+        result = call_with_context(function, logical_date, context | {"context": context})
     except Exception:  # It needs more of a run than we have: its conf, an XCom, a variable.
         return []
     return result if isinstance(result, list) else [] if result is None else [result]

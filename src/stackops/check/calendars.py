@@ -11,7 +11,7 @@ from airflow.timetables.interval import DeltaDataIntervalTimetable
 from airflow.timetables.simple import AssetTriggeredTimetable
 from airflow.timetables.trigger import DeltaTriggerTimetable
 
-from stackkit.periods import DAY, INSTANT
+from stackkit.periods import DAY, INSTANT, UnsupportedSchedule, is_scheduled
 from stackops.check.parsing import Parsed
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -25,7 +25,7 @@ class Calendar:
         timetable = self.dag.timetable
         self.timetable: Timetable = timetable.timetable if isinstance(timetable, AssetOrTimeSchedule) else timetable
         self.only_assets = isinstance(self.timetable, AssetTriggeredTimetable)
-        self.in_time = bool(timetable.periodic and timetable.can_be_scheduled and not timetable.partitioned)
+        self.in_time = bool(timetable.periodic and is_scheduled(timetable) and not timetable.partitioned)
         self.by_interval = isinstance(self.timetable, DeltaDataIntervalTimetable | DeltaTriggerTimetable)
         # Such a DAG counts its intervals from the moment at which it was first scheduled.
         self.drifts = isinstance(self.timetable, DeltaTriggerTimetable) and not self.dag.catchup
@@ -33,9 +33,14 @@ class Calendar:
     def runs_from(self, earliest: datetime) -> Iterator[DagRunInfo]:
         limits = TimeRestriction(pendulum.instance(self._on_grid(earliest)), None, catchup=True)
         run = None
-        while run := self.timetable.next_dagrun_info_v2(last_dagrun_info=run, restriction=limits):
+        while run := self._next_run(run, limits):
             if run.logical_date and run.logical_date >= earliest:
                 yield run
+
+    def first_run(self) -> DagRunInfo | None:
+        """The one with which the scheduler would begin."""
+        start, end = (day and pendulum.instance(day) for day in (self.dag.start_date, self.dag.end_date))
+        return self._next_run(None, TimeRestriction(start, end, self.dag.catchup)) if self.in_time else None
 
     def run_at(self, logical_date: datetime) -> DagRunInfo | None:
         # Just before a clock change Airflow finds some runs only when asked from a moment earlier.
@@ -51,6 +56,15 @@ class Calendar:
         stretches = (islice(self.runs_from(first + index * APART), STRETCH_RUNS) for index in range(STRETCHES))
         runs = {run.logical_date: run for stretch in stretches for run in stretch}
         return [run for date, run in runs.items() if date and date <= last]
+
+    def _next_run(self, last: DagRunInfo | None, limits: TimeRestriction) -> DagRunInfo | None:
+        try:
+            run = self.timetable.next_dagrun_info_v2(last_dagrun_info=last, restriction=limits)
+        except Exception as error:  # The user's code.
+            raise UnsupportedSchedule(self.timetable.summary, f"it raised {error!r}") from error
+        if run and last and run.run_after <= last.run_after:
+            raise UnsupportedSchedule(self.timetable.summary, f"it has no run after {last.run_after:%Y-%m-%d}")
+        return run
 
     def _on_grid(self, instant: datetime) -> datetime:
         """An interval has no ticks of its own: they count from start_date or, without catch-up, from 1970."""

@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
+from stackkit.periods import UnsupportedSchedule
 from stackops.check import awaited
 from stackops.check.calendars import Calendar
 from stackops.check.findings import Finding
@@ -18,7 +19,10 @@ def cycles(sensors: Iterable[Reference], folder: Folder) -> Iterator[Finding]:
         by_dag[sensor.owner.dag.dag_id].append(sensor)
     reported: set[frozenset[str]] = set()
     for dag_id in list(by_dag):
-        circle = _circle(dag_id, by_dag, folder)
+        try:
+            circle = _circle(dag_id, by_dag, folder)
+        except UnsupportedSchedule:  # Reported with the schedules.
+            continue
         if circle and (members := frozenset(each.target for each in circle)) not in reported:
             reported.add(members)
             steps = [f"{each.owner.dag.dag_id} waits for {each.target} ({each.task.task_id})" for each in circle]
@@ -54,7 +58,7 @@ def _a_logical_date(parsed: Parsed) -> datetime:
     today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     calendar = Calendar(parsed)
     if parsed.shape.cadence and (calendar.by_interval or not calendar.in_time):
-        return parsed.shape.cadence.period_at(today).start
+        return parsed.shape.cadence.period_at(today).logical_date
     run = next(calendar.runs_from(today), None) if calendar.in_time else None
     return run.logical_date if run and run.logical_date else today
 
@@ -64,6 +68,6 @@ def _last_awaited(sensor: Reference, upstream: Parsed, date: datetime) -> dateti
         dates = awaited.asked(sensor, date)
         return max((each for each in dates if isinstance(each, datetime) and each.tzinfo), default=None)
     try:
-        return awaited.periods(sensor, upstream, date)[-1].start
+        return awaited.last_period(sensor, upstream, date).logical_date
     except BrokenLink:  # Reported with the schedules.
         return None

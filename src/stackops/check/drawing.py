@@ -1,9 +1,6 @@
-"""Pictures: the DAGs and their links in Mermaid, and one DAG's tasks through Graphviz."""
+"""The DAGs and their links, in Mermaid."""
 
 import re
-from typing import Any
-
-from airflow.utils.dot_renderer import render_dag
 
 from stackops.check.parsing import Folder
 from stackops.check.references import references
@@ -20,10 +17,6 @@ def mermaid(folder: Folder) -> str:
         own, target = nodes[each.owner.dag.dag_id], nodes[each.target]
         lines.append(f"{target} --> {own}" if each.waits else f"{own} -. triggers .-> {target}")
     return "\n    ".join(["flowchart LR", *dict.fromkeys(lines)])
-
-
-def image(stored_dag: Any, file_format: str) -> bytes:
-    return render_dag(stored_dag).pipe(format=file_format)
 
 
 def _text(name: str) -> str:

@@ -29,6 +29,14 @@ class Reference:
     def is_wait_for(self) -> bool:
         return issubclass(self.task.operator_class, LinkSensor)
 
+    @property
+    def is_optional(self) -> bool:
+        """Whether its author may have meant it for some runs only."""
+        before = self.task.get_flat_relatives(upstream=True)
+        # Sensors can skip too, but that says nothing of which days the DAG is for.
+        branches = any(task.inherits_from_skipmixin and not hasattr(task, "poke_interval") for task in before)
+        return bool(self.argument("soft_fail")) or branches
+
     def argument(self, name: str) -> Any:
         return _arguments(self.task).get(name)
 

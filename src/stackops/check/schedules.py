@@ -18,6 +18,7 @@ from stackops.pipelines.shapes import BrokenLink
 
 Fault = tuple[str, str]  # The problem and its fix.
 HOUR = timedelta(hours=1)
+OTHER_SCHEDULE = "Change that schedule, or use an ExternalTaskSensor with execution_date_fn."
 
 
 def never_meet(sensor: Reference, upstream: Parsed) -> Iterator[Finding]:
@@ -30,7 +31,7 @@ def never_meet(sensor: Reference, upstream: Parsed) -> Iterator[Finding]:
         else:
             fix = cache(lambda: _to_meet(sensor, other, runs))
             faults = (_fault_of_sensor(sensor, other, run, fix) for run in runs)
-        if _is_optional(sensor):
+        if sensor.is_optional:
             every = list(faults)
             fault = every[0] if every and all(every) else None
         else:
@@ -39,20 +40,12 @@ def never_meet(sensor: Reference, upstream: Parsed) -> Iterator[Finding]:
         yield sensor.finding("schedule", *fault)
 
 
-def _is_optional(sensor: Reference) -> bool:
-    """Whether its author may have meant it for some runs only."""
-    before = sensor.task.get_flat_relatives(upstream=True)
-    # Sensors can skip too, but that says nothing of which days the DAG is for.
-    branches = any(task.inherits_from_skipmixin and not hasattr(task, "poke_interval") for task in before)
-    return bool(sensor.argument("soft_fail")) or branches
-
-
 def _no_periods(link: Reference, upstream: Parsed) -> Fault | None:
     try:
         link.owner.shape.periods()
         upstream.shape.periods()
     except BrokenLink as error:
-        return str(error), "Change that schedule, or use an ExternalTaskSensor with execution_date_fn."
+        return str(error), OTHER_SCHEDULE
     return None
 
 
@@ -78,11 +71,11 @@ def _no_dates(sensor: Reference, own: Calendar, other: Calendar) -> Fault | None
 
 def _fault_of_link(link: Reference, upstream: Parsed, own: Calendar, run: DagRunInfo) -> Fault | None:
     assert run.logical_date
-    last = awaited.periods(link, upstream, run.logical_date)[-1]
+    last = awaited.last_period(link, upstream, run.logical_date)
     cadence = link.owner.shape.periods()
     period = cadence.period_of_date(run.logical_date)
     what = f"The run for {cadence.label(period)} waits for {link.target} {upstream.shape.periods().label(last)}"
-    if fault := _ended(what, last.start, upstream.stored.end_date):
+    if fault := _ended(what, last.logical_date, upstream.stored.end_date):
         return fault
     # A drifting run can start anywhere in its period. Assume the best.
     starts = cadence.due(period) + (period.end - period.start) if own.drifts else run.run_after
