@@ -43,12 +43,17 @@ def weekly(starting: str = "Mon", at: str = "00:00", **options: Any) -> dict[str
     return daily(at, days=[WEEKDAYS[_weekday(starting)]], **options)
 
 
-def monthly(at: str = "00:00", **options: Any) -> dict[str, Any]:
-    """Arguments for a DAG that runs on the 1st, for the month before. Other options are those of `every`."""
+def monthly(at: str = "00:00", *, first_day: date | str | None = None, **options: Any) -> dict[str, Any]:
+    """Arguments for a DAG that runs on the 1st, for the month before.
+
+    It begins with the month that `first_day`, or else the stack's first start, is in.
+    Other options are those of `every`.
+    """
     if options.get("holidays"):
         raise ValueError("monthly() takes no holidays: one on the 1st would join two months into one period.")
     clock = time.fromisoformat(at)
-    return every(f"{clock.minute} {clock.hour} 1 * *", **options)
+    first = _date(first_day) if first_day else _first_start(0)
+    return every(f"{clock.minute} {clock.hour} 1 * *", first_day=first.replace(day=1), **options)
 
 
 def every(
@@ -63,13 +68,12 @@ def every(
     if not ever_fires(cron):
         raise ValueError(f"The cron expression {cron!r} names a day that does not exist.")
     timezone = settings.get("STACK_TIMEZONE")
-    stack = json.loads(FIRST_START.read_text()) if FIRST_START.exists() else {}
     timetable = PeriodTimetable(
         cron,
         timezone,
-        first_day=_date(first_day) if first_day else _first_start(stack, sample_days),
+        first_day=_date(first_day) if first_day else _first_start(sample_days),
         holidays=_holidays(holidays),
-        former_timezones=stack.get("former_timezones", ()),
+        former_timezones=_stack_history().get("former_timezones", ()),
     )
     alerting = alerts.dag_arguments(options.pop("deadline", alerts.DEFAULT_DEADLINE))
     return {
@@ -119,8 +123,12 @@ def _date(day: date | str) -> date:
         raise ValueError(f'{day!r} is not a date. Write it as in "2026-01-31".') from None
 
 
-def _first_start(stack: dict[str, Any], sample_days: int) -> date:
-    if stack:
+def _stack_history() -> dict[str, Any]:
+    return json.loads(FIRST_START.read_text()) if FIRST_START.exists() else {}
+
+
+def _first_start(sample_days: int) -> date:
+    if stack := _stack_history():
         return date.fromisoformat(stack["day"]) - timedelta(days=sample_days if stack["samples"] else 0)
     if pretended := os.environ.get("STACK_FIRST_START"):  # In tests and checks, where nothing is scheduled.
         return date.fromisoformat(pretended)

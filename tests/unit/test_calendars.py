@@ -1,8 +1,10 @@
 """Weekdays, holidays, months, other people's timetables, and a change of time zone."""
 
 import json
+import re
 from datetime import date
 from itertools import pairwise
+from pathlib import Path
 
 import pendulum
 import pytest
@@ -64,8 +66,8 @@ def test_the_run_after_a_holiday_covers_it():
     assert first_runs(dag, 3) == {"04-02": ["04-01"], "04-07": easter, "04-08": ["04-07"]}
 
 
-def test_a_month_runs_when_it_has_ended():
-    runs = first_runs(stored(stackkit.monthly(at="06:00", first_day="2024-01-01")), 2)
+def test_a_month_runs_when_it_has_ended_beginning_with_that_of_the_first_day():
+    runs = first_runs(stored(stackkit.monthly(at="06:00", first_day="2024-01-22")), 2)
     assert {due: (read[0], read[-1]) for due, read in runs.items()} == {
         "02-01": ("01-01", "01-31"),
         "03-01": ("02-01", "02-29"),
@@ -294,3 +296,13 @@ def test_a_timetable_that_release_0_1_stored_is_read_and_written_unchanged():
     timetable = PeriodTimetable.deserialize(written)
     assert cadence_of(timetable) == Cadence("0 6 * * *", "Europe/Berlin")
     assert timetable.serialize() == written
+
+
+def test_the_manuals_example_runs_as_its_table_says(monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/calendars.md").read_text()
+    monkeypatch.setenv("STACK_FIRST_START", "2026-03-27")
+    arguments = eval(re.search(r'DAG\("report", \*\*(.*)\):', page)[1])
+    runs = first_runs(stored(arguments), 5)
+    assert runs["03-30"] == ["03-27", "03-28", "03-29"]
+    assert runs["04-02"] == ["04-01"]
+    assert runs["04-07"] == ["04-02", "04-03", "04-04", "04-05", "04-06"]
