@@ -2,6 +2,7 @@
 
 import argparse
 import gzip
+import json
 import os
 import subprocess
 import sys
@@ -15,15 +16,16 @@ import stackkit
 from stackctl.commands import read as read_command
 from stackctl.errors import Problem
 from stackkit import Column, Source
-from stackkit.intake.reading.__main__ import period_of
+from stackkit.intake.preview import choose_source, period_of
 from stackkit.periods import Cadence
 
 DECLARATION = """
 from stackkit import Column, Source
 COLUMNS = [Column("Day", "day", "date"), Column("Price", "price", "decimal"), Column("Note", "note")]
 ORDERS = Source("orders", "/in/orders_%Y-%m-%d.csv", COLUMNS, "orders", partition="p", period_column="day")
+print("noise")
 """
-FILE = "Day;Price;Note\n1.12.2010;2,50;£, net\n".encode("cp1252")
+FILE = "Day;Price;Note\n1.12.2010;2,50;£, net\n".encode()
 
 
 @pytest.fixture
@@ -33,7 +35,7 @@ def run(tmp_path):
     (tmp_path / "broken.py").write_text("Source(")
 
     def run(*arguments, content=FILE):
-        command = [sys.executable, "-m", "stackkit.intake.reading", f"--dags={tmp_path}", "--source=orders"]
+        command = [sys.executable, "-m", "stackkit.intake.preview", f"--dags={tmp_path}"]
         plugins = Path(stackkit.__file__).parents[1]
         return subprocess.run(
             [*command, *arguments],
@@ -52,13 +54,33 @@ def test_prints_the_rows(run, arguments):
     assert (done.returncode, done.stdout.decode()) == (0, 'day,price,note\n2010-12-01,2.5,"£, net"\n')
 
 
+def test_json_has_the_rows_or_the_refusal(run):
+    done = run("orders_2010-12-01.csv", "--json", content=b"Orders\n" + FILE)
+    rows = [{"day": "2010-12-01", "price": "2.5", "note": "£, net"}]
+    assert json.loads(done.stdout) == {"rows": rows, "lines_left_out": [1]}
+    assert b"Lines left out: 1." in done.stderr
+    done = run("orders_2010-12-02.csv", "--json")
+    assert (done.returncode, json.loads(done.stdout)["refused"]["line"]) == (1, 2)
+
+
+def test_source_is_the_one_whose_path_fits_the_name():
+    paths = {"orders": "/a/orders_%Y-%m-%d.csv", "clicks": "/b/%Y%m%d%H.csv", "views": "/c/%Y%m%d%H.csv"}
+    sources = {name: Source(name, path, [Column("A", "a")], name, partition="p") for name, path in paths.items()}
+    for name in ("orders_2010-12-01.csv", "orders_2010-12-01.CSV.gz", "orders_2010-12-01.xlsx"):
+        assert choose_source(sources, None, name).name == "orders"
+    assert choose_source(sources, "views", "orders_2010-12-01.csv").name == "views"
+    for name, count in (("draft.csv", 0), ("2010120108.csv", 2)):
+        with pytest.raises(SystemExit, match=f"fits {count} sources. Give --source; .* clicks, orders, views"):
+            choose_source(sources, None, name)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["orders_2010-12-02.csv"], "Refused: orders_2010-12-02.csv, line 2, column Day, value '1.12.2010'"),
         (["draft.csv"], "Give one like --day 2010-12-01"),
         (["draft.csv", "--day=soon"], "--day is 'soon'"),
-        (["draft.csv", "--source=order"], "declares: orders"),
+        (["draft.csv", "--source=order"], "declare: orders"),
     ],
 )
 def test_fails_with_a_message_and_no_rows(run, arguments, message):
@@ -82,7 +104,7 @@ def test_period_is_that_of_a_run(monkeypatch, cron, pattern, days):
 
 def test_command_hands_the_file_and_options_to_the_entry_point(run, tmp_path, capsys):
     def run_cli(*command, stdin, **options):
-        assert command[:3] == ("python", "-m", "stackkit.intake.reading")
+        assert command[:3] == ("python", "-m", "stackkit.intake.preview")
         done = run(*command[3:], content=stdin.read())
         return SimpleNamespace(returncode=done.returncode, stderr=done.stderr.decode())
 

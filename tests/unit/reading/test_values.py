@@ -22,7 +22,16 @@ def one_column(kind, *values, separator=";", required=True, **options):
         ("text", ["NA", "NULL", "\\N", " A  B ", "007.0"], ["NA", "NULL", "\\N", " A  B ", "007.0"]),
         ("text", ["e\u0301"], ["é"]),
         ("identifier", ["17850.0", "17850,00", " 17850 "], ["17850"] * 3),
-        ("identifier", ["007", "84E5", "NA", "BANK CHARGES"], ["007", "84E5", "NA", "BANK CHARGES"]),
+        ("identifier", ["007", "84E5", "MAR-10", "BANK CHARGES"], ["007", "84E5", "MAR-10", "BANK CHARGES"]),
+        ("identifier", ['=""0042""', "'0042"], ["0042"] * 2),
+        ("text", ['=""0042""', "=1+1"], ["0042", "=1+1"]),
+        ("decimal", [" $2,400.10 ", " $-   ", "($7.00)", "$ (7.00)", "-$7", "$-7"], ["2400.1", 0, -7, -7, -7, -7]),
+        ("decimal", ["7,20\u00a0€", "-1.400,00 €", " -   "], ["7.2", -1400, 0]),
+        ("decimal", ["EUR 7.20", "3 EUR"], ["7.2", 3]),
+        ("decimal", ["₹12,34,567.50", "\uff11\uff12"], ["1234567.5", 12]),
+        ("date", ["4/6/2012", "4/30/2012"], [date(2012, 4, 6), date(2012, 4, 30)]),
+        ("date", ["09-Feb-14", "Sept 2nd, 1999", "2 September 99"], [date(2014, 2, 9), *[date(1999, 9, 2)] * 2]),
+        ("date", ["31.01.11", "01.02.11"], [date(2011, 1, 31), date(2011, 2, 1)]),
         ("integer", ["12.0", "+3", "(4)", "5-", "\u22126", "1,200"], [12, 3, -4, -5, -6, 1200]),
         (
             "decimal",
@@ -50,19 +59,26 @@ def test_reads(read, kind, values, expected):
         ("identifier", ["17.000"], "as an amount"),
         ("identifier", ["17,850"], "as an amount"),
         ("integer", ["1.5"], "whole"),
-        ("integer", ["1.000"], "can be 1.000 or 1000"),
+        ("integer", ["1.000"], "decimal_mark"),
         ("integer", ["9223372036854775808"], "too large"),
-        ("decimal", ["1,234"], "can be 1234 or 1.234"),
-        ("decimal", ["1.234"], "can be 1.234 or 1234"),
+        ("decimal", ["1,234"], "decimal_mark"),
+        ("decimal", ["1.234"], "decimal_mark"),
         ("decimal", ["2.55", "2,55"], "decimal point"),
         ("decimal", ["0." + "1" * 19], "rounded"),
         ("decimal", ["1e99"], "digits"),
         *[
             ("decimal", [bad], "not a number")
-            for bad in ["NaN", "inf", "£2", "1_0", "1,23,4", "-", "(-1)", "5%", "\uff11"]
+            for bad in ["inf", "50¢", "2 kg", "3k", "1€50", "5 CR", "1_0", "1,23,4", "-", "(-1)", "5%", "2²", "$"]
         ],
-        ("date", ["01/02/2010"], "can be 2010-01-02 or 2010-02-01"),
-        ("date", ["31/01/10"], "not a date"),
+        ("date", ["01/02/2010"], "day first or month first"),
+        ("date", ["9-Feb-55"], "date_format"),
+        ("date", ["40513"], "not a date"),
+        ("decimal", ["NaN"], "stands for no value"),
+        ("decimal", ["$2.50", "€2.50"], "two currencies"),
+        ("identifier", ["NULL"], "declare the source's nulls"),
+        *[("identifier", [grouped], "as an amount") for grouped in ["40 125", "40\u202f125", "40'125", "$40.00"]],
+        ("identifier", ["3-Mar"], "as a date"),
+        ("identifier", ["#REF!"], "as an error"),
         ("date", ["2010-12-01 08:26:00"], "time would be lost"),
         ("timestamp", ["0001-01-01 00:00:00+05:00"], "out of range"),
     ],
@@ -80,12 +96,71 @@ def test_empty_optional_value_is_null(read, kind):
 
 def test_comma_separated_file_has_decimal_points_unless_it_shows_otherwise(read, refusal):
     assert read(*one_column("decimal", "1.234", separator=",")) == [(Decimal("1.234"),)]
-    assert read(*one_column("decimal", "1.234", "2,5", separator=","))[0] == (1234,)
+    assert read(*one_column("decimal", "1.250", "12.000", separator=","))[1] == (12,)
+    assert read(*one_column("decimal", "2.5", "1.125", "3", separator=","))[1] == (Decimal("1.125"),)
+    assert read(*one_column("decimal", "1.234", "1.000,5", separator=","))[0] == (1234,)
     assert "can be" in refusal(*one_column("decimal", "1,234", separator=",")).problem
 
 
+@pytest.mark.parametrize(
+    ("separator", "values", "cause"),
+    [
+        (",", ["45,000", "3,175", "9,95"], "two conventions"),
+        (";", ["9,95", "45,000"], "two conventions"),
+        (",", ["9.95", "45.000"], "two conventions"),
+        (",", ["800", "3.175"], "1,000 or more"),
+    ],
+)
+def test_one_value_does_not_turn_thousands_into_fractions(read, refusal, monkeypatch, separator, values, cause):
+    monkeypatch.setattr("stackkit.intake.reading.packing.CHUNK_BYTES", 32)
+    monkeypatch.setattr("stackkit.intake.reading.csv_file.SEARCHED_LINES", 1)
+    assert cause in refusal(*one_column("decimal", *[values[0]] * 9, *values[1:], separator=separator)).problem
+
+
+@pytest.mark.parametrize("kind", ["identifier", "integer", "decimal", "timestamp", "date"])
+def test_spellings_of_no_value(read, kind):
+    spellings = ["NA", "n/a", "NULL", "\\N", "#N/A", "NaN", "None", " (null) "]
+    assert read(*one_column(kind, *spellings, required=False)) == [(None,)] * len(spellings)
+
+
+def test_declared_nulls_replace_the_usual_ones_in_every_kind(read):
+    assert read(*one_column("identifier", "NA", "0", required=False, nulls=["0"])) == [("NA",), (None,)]
+    assert read(*one_column("identifier", "NA", nulls=[])) == [("NA",)]
+    assert read(*one_column("text", "\\N", "NULL", required=False, nulls=["\\N"])) == [(None,), ("NULL",)]
+    assert read(*one_column("decimal", "-", "-999", required=False, nulls=["-", "-999"])) == [(None,)] * 2
+
+
+def test_date_far_below_settles_day_and_month(read, monkeypatch):
+    monkeypatch.setattr("stackkit.intake.reading.packing.CHUNK_BYTES", 100)
+    assert read(*one_column("date", *["4/6/2012"] * 200, "30/6/2012"))[0] == (date(2012, 6, 4),)
+
+
+def test_declared_date_format_is_the_only_one(read, refusal):
+    assert read(*one_column("date", "04062012", date_format="%d%m%Y")) == [(date(2012, 6, 4),)]
+    [(moment,)] = read(*one_column("timestamp", "04062012 9:30 PM", date_format="%d%m%Y"))
+    assert moment == datetime(2012, 6, 4, 21, 30, tzinfo=UTC)
+    assert "date_format" in refusal(*one_column("date", "4 June 2012", date_format="%d%m%Y")).problem
+
+
+def test_declared_time_zone_is_that_of_times_without_an_offset(read):
+    file = one_column("timestamp", "2010-11-30 21:00", "2010-12-01 02:00Z", period_column="value", timezone="EST")
+    assert read(*file) == [(datetime(2010, 12, 1, 2, tzinfo=UTC),)] * 2
+
+
+@pytest.mark.parametrize("value", ["1900-01-01 00:00:00", "9999-12-30 23:59:59"])
+def test_placeholder_times_keep_their_wall_clock(read, value):
+    [(moment,)] = read(*one_column("timestamp", value), start=datetime(2010, 12, 1, tzinfo=ZoneInfo("Europe/Paris")))
+    assert moment.replace(tzinfo=None) == datetime.fromisoformat(value)
+
+
+@pytest.mark.parametrize("day", [datetime(2011, 10, 30, tzinfo=LONDON), datetime(2011, 3, 27, tzinfo=LONDON)])
+def test_instant_is_not_guessed_when_the_clocks_change(refusal, day):
+    file = one_column("timestamp", f"{day.date()} 01:30", period_column="value")
+    assert "twice or never" in refusal(*file, start=day).problem
+
+
 def test_number_far_below_settles_the_decimal_mark(read, monkeypatch):
-    monkeypatch.setattr("stackkit.intake.reading.text.BLOCK_BYTES", 100)
+    monkeypatch.setattr("stackkit.intake.reading.packing.CHUNK_BYTES", 100)
     assert read(*one_column("decimal", "1.234", *["1"] * 500, "2,5"))[0] == (1234,)
 
 
@@ -112,6 +187,15 @@ def test_layout_settles_what_the_file_does_not(read):
         ("December 1, 2010 8:26 p.m.", "20:26"),
         ("40513.35138889", "08:26"),
         ("20101201", "00:00"),
+        ("20101201202600", "20:26"),
+        ("20101201_2026", "20:26"),
+        ("2010-12-01T20:26:00.7654321Z", "20:26:00.765432"),
+        ("Wed, 01 Dec 2010 21:26:00 +0100", "20:26"),
+        ("Wed Dec  1 20:26:00 2010", "20:26"),
+        ("01DEC2010:20:26:00", "20:26"),
+        ("2010年12月1日 20:26", "20:26"),
+        ("1291235160", "20:26"),
+        ("1291235160250", "20:26:00.25"),
     ],
 )
 def test_spellings_of_a_time_on_the_files_day(read, value, clock):

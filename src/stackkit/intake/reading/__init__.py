@@ -21,16 +21,23 @@ __all__ = ["Column", "Layout", "RefusedFile", "copy_file", "read_batches"]
 
 
 def read_batches(
-    path: str | Path, layout: Layout, start: datetime, end: datetime, name: str | None = None
+    path: str | Path,
+    layout: Layout,
+    start: datetime,
+    end: datetime,
+    name: str | None = None,
+    *,
+    left_out: list[int] | None = None,
 ) -> Iterator[pa.RecordBatch]:
     """Stream the rows of the file for the period from `start` up to `end`.
 
     There is always one batch at least, so a file without rows still gives its schema. `RefusedFile`
     can come after some batches: keep nothing until the last. `name` is the file's name in messages.
+    The numbers of the lines that were left out, such as a title or a total, are added to `left_out`.
     """
     from stackkit.intake.reading.reader import Reader
 
-    return Reader(path, layout, start, end, name).typed_batches()
+    return Reader(Path(path), layout, start, end, name or Path(path).name).typed_batches(left_out)
 
 
 def copy_file(
@@ -42,12 +49,16 @@ def copy_file(
     end: datetime,
     name: str | None = None,
     constants: Mapping[str, object] | None = None,
+    *,
+    left_out: list[int] | None = None,
 ) -> int:
     """Add the file's rows to `table` (or `schema.table`) in the caller's transaction, and count them.
 
     `constants` are further columns with the same value in every row. After `RefusedFile`, roll back.
+    The numbers of the lines that were left out, such as a title or a total, are added to `left_out`.
     """
     from stackkit.intake.reading.postgres import copy_rows
     from stackkit.intake.reading.reader import Reader
 
-    return copy_rows(cursor, table, Reader(path, layout, start, end, name), constants or {})
+    reader = Reader(Path(path), layout, start, end, name or Path(path).name)
+    return copy_rows(cursor, table, reader, constants or {}, left_out)

@@ -1,127 +1,117 @@
-"""Dates and times as people write them. The file's period settles day against month."""
+"""Settles what the dates of one file mean. Its period and its other dates decide between day and month."""
 
 from __future__ import annotations
 
-import re
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, time, timedelta
-from functools import lru_cache
+from zoneinfo import ZoneInfo
 
+from stackkit.intake.reading import date_spellings
+from stackkit.intake.reading.date_spellings import DAY_FIRST, EVIDENT, MONTH_FIRST, YEAR_FIRST
 from stackkit.intake.reading.errors import BadValue
-
-DAY_FIRST, MONTH_FIRST, YEAR_FIRST, EVIDENT = "day first", "month first", "year first", "evident"
-_DATE_FORMATS = {
-    EVIDENT: ["%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y"],
-    DAY_FIRST: ["%d %m %Y", "%d %m %y"],
-    MONTH_FIRST: ["%m %d %Y", "%m %d %y"],
-    YEAR_FIRST: ["%y %m %d"],
-}
-_ISO = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:\d\d)?|\d{8}(T\d{6}Z?)?", re.ASCII)
-_CLOCK = re.compile(
-    r"[T\s](?P<hour>\d\d?):(?P<rest>\d\d(?::\d\d(?:[.,]\d{1,6})?)?)(?:(?<=[.,]\d{6})0{1,3})?"
-    r"\s?(?:(?P<half>[AP])\.?M\.?)?\s?(?:(?P<utc>Z|UTC|GMT)|(?P<offset>[-+]\d\d(?::?\d\d)?))?$",
-    re.IGNORECASE,
-)
-_SERIAL = re.compile(r"\d{5}([.,]\d+)?", re.ASCII)
-_SERIAL_ZERO = datetime(1899, 12, 30)
+from stackkit.intake.reading.layout import Column, Layout
 
 
 class Dates:
     """Reads the dates of one file, which must all put day and month in the same order."""
 
-    def __init__(self, start: datetime, end: datetime, day_first: bool | None) -> None:
-        if start.tzinfo is None or end.tzinfo is None:
-            raise ValueError("The period's start and end need a time zone.")
+    def __init__(
+        self, layout: Layout, start: datetime, end: datetime, every_value: Callable[[], Iterable[tuple[Column, str]]]
+    ) -> None:
+        self.layout = layout
+        self.every_value = every_value
+        self.surveyed = False
         self.zone = start.tzinfo
+        self.written_zone = ZoneInfo(layout.timezone) if layout.timezone else self.zone
         # Plain datetimes in UTC: two in the same zone compare by the wall clock, wrong in a repeated hour.
         self.start, self.end = (datetime.fromtimestamp(edge.timestamp(), UTC) for edge in (start, end))
         self.first_day = self.start.astimezone(self.zone).date()
         self.last_day = (self.end - timedelta(microseconds=1)).astimezone(self.zone).date()
         self.orders = {DAY_FIRST, MONTH_FIRST, YEAR_FIRST}
-        if day_first is not None:
-            self.orders = {DAY_FIRST if day_first else MONTH_FIRST}
+        if layout.day_first is not None:
+            self.orders = {DAY_FIRST if layout.day_first else MONTH_FIRST}
 
-    def timestamp(self, value: str, in_period: bool) -> str:
-        """Wall-clock time with its offset, which is right for both `timestamp` and `timestamptz`."""
-        found: dict[str, str] = {}
-        for order, written in _readings(value, in_period).items():
-            for moment in self._moments(written):
-                if not in_period or self.start <= moment.astimezone(UTC) < self.end:
-                    found.setdefault(order, moment.isoformat(" "))
-        return self._settle(found)
+    def timestamp(self, value: str, column: Column, instant: bool) -> datetime:
+        """In the period's zone. `instant` says that more than the wall-clock time will be stored."""
+        found = self._fitting(value, column)
+        written = self._settle(found)
+        first, *others = self._moments(written, column)
+        if others and (instant or self.layout.timezone):
+            raise BadValue(
+                f"The clocks changed in {self.written_zone}, so this time came twice or never. Write it with its "
+                "offset, or declare the source's timezone if the file has another."
+            )
+        return first if first.tzinfo is self.zone else first.astimezone(self.zone)
 
-    def date(self, value: str, in_period: bool) -> str:
-        found = {}
-        for order, written in _readings(value, in_period).items():
-            if written.time() != time():
-                raise BadValue("This column holds dates, and the time would be lost. Send the date alone.")
-            if not in_period or self.first_day <= written.date() <= self.last_day:
-                found[order] = written.date().isoformat()
-        return self._settle(found)
+    def date(self, value: str, column: Column) -> date:
+        written = self._settle(self._fitting(value, column))
+        if written.time() != time():
+            raise BadValue("This column holds dates, and the time would be lost. Send the date alone.")
+        return written.date()
 
-    def _moments(self, written: datetime) -> list[datetime]:
-        """In the period's zone. A wall-clock time happens twice when the clocks go back."""
-        if written.tzinfo:
-            return [written.astimezone(self.zone)]
-        return [written.replace(tzinfo=self.zone, fold=fold) for fold in (0, 1)]
+    def _fitting(self, value: str, column: Column) -> dict[str, datetime]:
+        """The value's readings, but for those that the period rules out."""
+        value, in_period = value.strip(), column.name == self.layout.period_column
+        if spelling := self.layout.date_format:
+            found = date_spellings.declared_readings(value, spelling)
+        else:
+            found = date_spellings.readings(value, self.first_day.year)
+            found = found or (date_spellings.counted_readings(value) if in_period else {})
+        if not found:
+            raise BadValue(
+                f"This does not fit the source's date_format, {spelling}. Correct it."
+                if spelling
+                else "This is not a date that can be read safely. Write it like 2010-12-31 or 2010-12-31 08:26:00, "
+                "or declare the source's date_format, or its nulls if this stands for no value."
+            )
+        if not in_period:
+            return found
+        if inside := {order: written for order, written in found.items() if self._is_inside(written, column)}:
+            return inside
+        start, end = (edge.astimezone(self.zone) for edge in (self.start, self.end))
+        raise BadValue(
+            f"This is outside the file's period, {start:%Y-%m-%d %H:%M} up to {end:%Y-%m-%d %H:%M %Z}. "
+            "Move the row to its own period's file, correct the file's name, or declare the source's timezone."
+        )
 
-    def _settle(self, found: dict[str, str]) -> str:
+    def _is_inside(self, written: datetime, column: Column) -> bool:
+        if column.kind == "date":
+            return self.first_day <= written.date() <= self.last_day
+        return bool(self._moments(written, column))
+
+    def _moments(self, written: datetime, column: Column) -> list[datetime]:
+        """A wall-clock time has two offsets when the clocks change."""
+        moments = [written]
+        if not written.tzinfo:
+            early, late = (written.replace(tzinfo=self.written_zone, fold=fold) for fold in (0, 1))
+            moments = [early] if early.utcoffset() == late.utcoffset() else [early, late]
+        if column.name == self.layout.period_column:
+            return [moment for moment in moments if self.start <= moment < self.end]
+        return moments
+
+    def _settle(self, found: dict[str, datetime]) -> datetime:
         if EVIDENT in found:
             return found[EVIDENT]
-        if not found:
-            start, end = (edge.astimezone(self.zone) for edge in (self.start, self.end))
-            raise BadValue(
-                f"This is outside the file's period, {start:%Y-%m-%d %H:%M} up to {end:%Y-%m-%d %H:%M %Z}. "
-                "Move the row to its own period's file, or correct the file's name."
-            )
-        orders = self.orders & found.keys()
-        if not orders:
+        if len({found[order] for order in self.orders & found.keys()}) > 1 and not self.surveyed:
+            self._survey()
+        if not (orders := self.orders & found.keys()):
             usual = " or ".join(sorted(self.orders))
             raise BadValue(f"The file's dates are written {usual}, and read so this one does not fit. Correct it.")
-        meanings = sorted({found[order] for order in orders})
-        if len(meanings) > 1:
+        meaning, *others = {found[order] for order in orders}
+        if others:
             raise BadValue(
-                f"This can be {' or '.join(meanings)}. Write it as YYYY-MM-DD, or declare the source's day_first."
+                f"This can be read {' or '.join(sorted(orders))}, and no other date in the file settles it. "
+                "Write it as YYYY-MM-DD, or declare the source's day_first or date_format."
             )
         self.orders = orders
-        return meanings[0]
+        return meaning
 
-
-def _readings(value: str, in_period: bool) -> dict[str, datetime]:
-    """What the value can mean, by the order of its parts. Only a period can vouch for a century."""
-    value = value.strip()
-    found = {}
-    with suppress(ValueError):
-        if _ISO.fullmatch(value):
-            found = {EVIDENT: datetime.fromisoformat(value)}
-        elif in_period and _SERIAL.fullmatch(value):
-            seconds = round(float(value.replace(",", ".")) * 86400)
-            found = {EVIDENT: _SERIAL_ZERO + timedelta(seconds=seconds)}
-        else:
-            clock = _CLOCK.search(value)
-            day, moment = (value[: clock.start()], _time(clock)) if clock else (value, time())
-            found = {order: datetime.combine(each, moment) for order, each in _days(day, in_period).items()}
-    if not found:
-        raise BadValue("This is not a date that can be read safely. Write it like 2010-12-31 or 2010-12-31 08:26:00.")
-    return found
-
-
-def _time(clock: re.Match[str]) -> time:
-    hour = int(clock["hour"])
-    if clock["half"]:
-        if not 1 <= hour <= 12:
-            raise ValueError("no hour of a 12-hour clock")
-        hour = hour % 12 + (12 if clock["half"].upper() == "P" else 0)
-    return time.fromisoformat(f"{hour:02}:{clock['rest']}{'Z' if clock['utc'] else clock['offset'] or ''}")
-
-
-@lru_cache(maxsize=4096)
-def _days(text: str, short_years: bool) -> dict[str, date]:
-    words = re.sub(r"[-/.,\s]+", " ", text).strip()
-    found = {}
-    for order, formats in _DATE_FORMATS.items():
-        for spelling in formats:
-            if short_years or "%y" not in spelling:
-                with suppress(ValueError):
-                    found[order] = datetime.strptime(words, spelling).date()
-    return found
+    def _survey(self) -> None:
+        self.surveyed = True
+        for column, value in self.every_value():
+            try:
+                self.orders = self.orders & self._fitting(value, column).keys() or self.orders
+            except (BadValue, OverflowError):
+                continue  # Either it is no row's, or it is refused when its turn comes.
+            if len(self.orders) == 1:
+                return

@@ -13,26 +13,50 @@ from psycopg import sql
 
 from stackkit.intake.reading.errors import RefusedFile
 from stackkit.intake.reading.reader import Reader
+from stackkit.intake.reading.values import Destination
 
 _ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
+_TIMESTAMPTZ = psycopg.postgres.types["timestamptz"].oid
+_ROW_ERRORS = (
+    psycopg.DataError,
+    psycopg.IntegrityError,
+    psycopg.errors.ProgramLimitExceeded,
+    psycopg.errors.RaiseException,
+)
 
 
-def copy_rows(cursor: psycopg.Cursor[Any], table: str, reader: Reader, constants: Mapping[str, object]) -> int:
+def copy_rows(
+    cursor: psycopg.Cursor[Any], table: str, reader: Reader, constants: Mapping[str, object], left_out: list[int] | None
+) -> int:
     target = sql.Identifier(*table.split("."))
     names = sql.SQL(", ").join(map(sql.Identifier, [*reader.layout.names, *constants]))
-    # Postgres would round to fit a numeric(10, 2) without a word.
-    cursor.execute(sql.SQL("SELECT {} FROM {} LIMIT 0").format(names, target))
-    reader.decimal_places = {c.name: max(c.scale, 0) for c in cursor.description or () if c.scale is not None}
+    columns = cursor.execute(sql.SQL("SELECT {} FROM {} LIMIT 0").format(names, target)).description or []
+    destination = Destination(
+        # Postgres would round to fit a numeric(10, 2) without a word.
+        decimal_places={column.name: max(column.scale, 0) for column in columns if column.scale is not None},
+        instants=frozenset(column.name for column in columns if column.type_code == _TIMESTAMPTZ),
+    )
     fixed = [_escaped(pa.array([None if v is None else str(v)], pa.string()))[0] for v in constants.values()]
     count = 0
     try:
         with cursor.copy(sql.SQL("COPY {} ({}) FROM STDIN").format(target, names)) as copy:
-            for batch in reader.batches():
+            for batch in reader.batches(destination, left_out):
                 copy.write(_copy_text([*map(_escaped, batch.values), *fixed]))
                 count += len(batch.lines)
-    except (psycopg.DataError, psycopg.IntegrityError, psycopg.errors.ProgramLimitExceeded) as error:
-        raise _refusal(error, table, reader) from error
+    except _ROW_ERRORS as error:
+        raise _refusal(error, table, reader, destination) from None
+    except psycopg.Error as error:
+        # Even a full disk or a timeout quotes the row that COPY was at.
+        raise type(error)(error.diag.message_primary or str(error)) from None
     return count
+
+
+def cause_of(error: psycopg.Error) -> str:
+    """What Postgres objects to, without the values that its own messages quote."""
+    kind = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", type(error).__name__).lower()
+    if isinstance(error, psycopg.errors.RaiseException):
+        kind = "a trigger raised an exception"
+    return f"{kind}, constraint {error.diag.constraint_name}" if error.diag.constraint_name else kind
 
 
 def _escaped(values: pa.Array) -> pa.Array:
@@ -50,17 +74,15 @@ def _copy_text(columns: list[pa.Array | pa.Scalar]) -> bytes:
     return bytes(joined[0].as_buffer()) + b"\n"
 
 
-def _refusal(error: psycopg.Error, table: str, reader: Reader) -> RefusedFile:
+def _refusal(error: psycopg.Error, table: str, reader: Reader, destination: Destination) -> RefusedFile:
     """Postgres counts the rows it was sent. Read the file again to find that row's line."""
-    detail = f" {error.diag.message_detail}" if error.diag.message_detail else ""
     refusal = RefusedFile(
-        f"The table {table} does not take this row: {(error.diag.message_primary or '') + detail!r}. "
-        "Correct the row, or change the table.",
+        f"The table {table} does not take this row: {cause_of(error)}. Correct the row, or change the table.",
         file=reader.name,
     )
     if place := re.search(r"^COPY .*?, line (\d+)(?:, column (.*?):)?", error.diag.context or "", re.MULTILINE):
         row = int(place[1]) - 1
-        for batch in reader.batches():
+        for batch in reader.batches(destination):
             if row < len(batch.lines):
                 refusal.line = batch.lines[row]
                 for column, values in zip(reader.layout.columns, batch.values, strict=True):

@@ -1,0 +1,233 @@
+"""Sorts the lines below the header into rows, lines to leave out, and reasons to refuse the file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stackkit.intake.reading import footers
+from stackkit.intake.reading.errors import RefusedFile
+from stackkit.intake.reading.header import Line, Rows, could_be_row
+from stackkit.intake.reading.layout import NUMBER_KINDS, Layout, header_key
+from stackkit.intake.reading.totals import Totals, Verdict
+from stackkit.intake.reading.values import Batch, Table, Values
+
+UNCLEAR = (
+    "This may be a row, or a total or note. Remove it, or declare the source's footer: "
+    "the words that it starts with, or False if every line is a row."
+)
+
+
+class Sifter:
+    def __init__(self, table: Table, layout: Layout, values: Values, left_out: list[int]) -> None:
+        self.table = table
+        self.header = table.header
+        self.layout = layout
+        self.values = values
+        self.left_out = left_out
+        starts = [layout.footer] if isinstance(layout.footer, str) else layout.footer or []
+        self.declared = tuple(start.strip().casefold() for start in starts)
+        self.totals = Totals(layout, table.header)
+        self.edges: list[tuple[Line, Batch]] = []  # the first row and the last so far
+        self.footer: Line | None = None  # it was left out on condition that no row follows
+
+    def batches(self) -> Iterator[Batch]:
+        earlier = None
+        for part in self.table.parts():
+            if isinstance(part, Line):
+                if not self._leaves_out(part, could_be=False):
+                    raise self._wrong_width(part)
+                continue
+            start = 0
+            for index in self._worth_a_look(part):
+                line = _line(part, index)
+                could_be = could_be_row(line, self.header, self.layout)
+                if not could_be or self._has_a_label(line):
+                    yield from self._take(part, start, index)
+                    start = index + self._leaves_out(line, could_be)
+            if not part.ended and start < len(part.lines):
+                self._check_last_value(earlier, part)
+            yield from self._take(part, start, len(part.lines))
+            earlier = part
+        self._check_end()
+
+    def _take(self, rows: Rows, start: int, end: int) -> Iterator[Batch]:
+        if start == end:
+            return
+        if self.footer:
+            raise _refusal(UNCLEAR, self.footer)
+        batch = self.values.batch(
+            Rows({at: cells[start:end] for at, cells in rows.cells.items()}, rows.lines[start:end])
+        )
+        self.totals.add(batch)
+        first, last = (
+            (_line(rows, start + at), Batch([values[at : at + 1] for values in batch.values], [batch.lines[at]]))
+            for at in (0, end - start - 1)
+        )
+        self.edges = [self.edges[0] if self.edges else first, last]
+        yield batch
+
+    def _worth_a_look(self, rows: Rows) -> list[int]:
+        """Few lines, but all that may be no row."""
+        some = max(self.header.places.values())
+        found = [pc.equal(pc.utf8_lower(rows.cells[some]), self.header.cells[some].lower())]
+        for place, cells in rows.cells.items():
+            distinct = cells.unique()
+            marked = [pc.match_substring_regex(distinct, footers.TOTAL_WORD)]
+            marked += [pc.match_substring_regex(distinct, footers.NOTE)] if place == 0 else []
+            marked += [pc.match_substring(distinct, start, ignore_case=True) for start in self.declared]
+            if len(labels := distinct.filter(reduce(pc.or_, marked))):
+                found.append(pc.is_in(cells, labels))
+        required = (self.header.places[column.name] for column in self.layout.columns if column.required)
+        found += [pc.equal(rows.cells[place], pa.scalar("")) for place in required]
+        indices: list[int] = pc.indices_nonzero(reduce(pc.or_, found)).to_pylist()
+        return indices
+
+    def _has_a_label(self, line: Line) -> bool:
+        return (
+            any(map(footers.has_total_word, line.cells))
+            or self._repeats_header(line)
+            or footers.is_rule(line.cells)
+            or self._is_declared(line, could_be=True)
+        )
+
+    def _leaves_out(self, line: Line, could_be: bool) -> bool:
+        if self._is_declared(line, could_be) or (self.declared and self.footer and not could_be):
+            self.footer = line
+        elif not (
+            self._repeats_header(line)
+            or (footers.is_rule(line.cells) and not (could_be and self.edges))
+            or (self.layout.footer is not False and self._is_footer(line, could_be))
+        ):
+            return False
+        self.left_out.append(line.number)
+        return True
+
+    def _repeats_header(self, line: Line) -> bool:
+        """As when files are joined. With one column, that may as well be a value."""
+        places = self.header.kept_places
+        return len(line.cells) > places[-1] > 0 and all(
+            header_key(line.cells[place]) == header_key(self.header.cells[place]) for place in places
+        )
+
+    def _is_declared(self, line: Line, could_be: bool) -> bool:
+        """An item called `Total Care` is not the footer `Total`."""
+        first = next((cell.strip().casefold() for cell in line.cells if cell.strip()), "")
+        if could_be and len(line.cells) > 1:
+            return first in self.declared or first.rstrip(" :") in self.declared
+        return first.startswith(self.declared)
+
+    def _is_footer(self, line: Line, could_be: bool) -> bool:
+        if not could_be and self._is_note(line):
+            return True
+        verdict = self.totals.judge(line, could_be)
+        if verdict is Verdict.UNCLEAR:
+            raise _refusal(UNCLEAR, line)
+        if verdict is Verdict.WRONG_TOTAL:
+            raise _refusal(f"The rows above do not add up to this line, so some may be lost. {UNCLEAR}", line)
+        if verdict is Verdict.TOTAL_IF_LAST:
+            self.footer = line
+        return verdict is not Verdict.ROW
+
+    def _is_note(self, line: Line) -> bool:
+        text, rows = _text(line), self.totals.sums.rows
+        if (count := footers.stated_count(text)) is not None:
+            # A trailer may count itself and the header.
+            if not 0 <= count - rows <= (2 if text.lower().startswith("tr") else 0):
+                raise _refusal(
+                    f"This line counts {count:,} rows, but {rows:,} are above it. Send the whole file.", line
+                )
+        elif footers.is_note(text) and sum(bool(cell.strip()) for cell in line.cells) <= 2:
+            return True
+        elif not self._is_free_text(line):
+            return False
+        self.footer = line
+        return True
+
+    def _is_free_text(self, line: Line) -> bool:
+        """Below an empty line, and too unlike a row to be one that lacks a value or is cut off."""
+        required = [column for column in self.layout.columns if column.required]
+        return (
+            line.number > (self.edges[-1][0].number if self.edges else self.header.line) + 1
+            and (line.ended or _text(line).endswith("."))
+            and any(column.kind not in ("text", "identifier") for column in required)
+            and (len(line.cells) == 1 or len(required) > 2)
+            and footers.is_prose(line.cells)
+            and not self._is_quoted_row(line)
+        )
+
+    def _check_end(self) -> None:
+        if self.declared and self.edges and not self.footer:
+            raise RefusedFile("The file lacks the footer that the source declares. If it is cut off, send it again.")
+        if self.layout.footer is not None or self.footer or not self.edges:
+            return
+        for last, (line, values) in enumerate(self.edges):
+            if self.totals.may_be_total(line, values, bool(last)) or (last and self._may_be_note(line)):
+                raise _refusal(UNCLEAR, line)
+
+    def _may_be_note(self, line: Line) -> bool:
+        if (count := footers.stated_count(_text(line))) is not None:
+            # Records and a trailer are also things to sell.
+            return count == self.totals.sums.rows - 1 or not line.cells[0].isalpha()
+        return not "".join(line.cells[1:]).strip() and " " in line.cells[0] and footers.is_note(line.cells[0])
+
+    def _check_last_value(self, earlier: Rows | None, rows: Rows) -> None:
+        """A file cut inside its very last value still has whole rows. `United Kin` gives it away."""
+        place = len(self.header.cells) - 1
+        for column in (c for c in self.layout.columns if self.header.places[c.name] == place):
+            cells = rows.cells[place]
+            last = cells[-1].as_py()
+            if not last or column.kind in NUMBER_KINDS:  # 2.5 below 2.55 is nothing unusual.
+                return
+            above = pa.concat_arrays([earlier.cells[place], cells[:-1]]) if earlier else cells[:-1]
+            alike = above.filter(pc.starts_with(above, last)).unique().to_pylist()
+            if alike and last.strip() not in map(str.strip, alike):
+                raise RefusedFile(
+                    "The file ends without a line end, in what looks like the start of a value above. "
+                    "If it is cut off, send it again; if it is whole, end it with a line end.",
+                    line=rows.lines[-1],
+                    column=column.header,
+                    value=last,
+                )
+
+    def _is_quoted_row(self, line: Line) -> bool:
+        separator, filled = self.table.separator, [cell for cell in line.cells if cell]
+        unquoted = re.sub(r'"[^"]*"', "", filled[0])
+        return bool(separator) and len(filled) == 1 and unquoted.count(separator) == len(self.header.cells) - 1
+
+    def _wrong_width(self, line: Line) -> RefusedFile:
+        width, separator, column = len(self.header.cells), self.table.separator, None
+        problem = f"The header has {width} values and this row has {len(line.cells)}."
+        if self._is_quoted_row(line):
+            problem = (
+                "The whole line is in quotes, as a spreadsheet saves a row that it has in one cell. Export it anew."
+            )
+        elif len(line.cells) < width:
+            problem += " If it is cut off, send the file again. If it is a note, declare the source's footer."
+            column = next(
+                (c.header for c in self.layout.columns if self.header.places[c.name] == len(line.cells)), None
+            )
+        elif len(line.cells) == width:
+            problem = "Other rows end in a separator and this one does not. If it is cut off, send the file again."
+        else:
+            problem += f" Put values that contain {separator!r} in quotes."
+        return RefusedFile(problem, line=line.number, column=column, value=separator.join(line.cells))
+
+
+def _line(rows: Rows, index: int) -> Line:
+    cells = [""] * (max(rows.cells) + 1)
+    for place, column in rows.cells.items():
+        cells[place] = column[index].as_py()
+    return Line(rows.lines[index], cells, rows.ended or index < len(rows.lines) - 1)
+
+
+def _text(line: Line) -> str:
+    return " ".join(cell.strip() for cell in line.cells if cell.strip())
+
+
+def _refusal(problem: str, line: Line) -> RefusedFile:
+    return RefusedFile(problem, line=line.number, value=_text(line))
