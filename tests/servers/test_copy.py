@@ -91,7 +91,7 @@ def test_amount_that_the_table_would_round_is_refused(cursor, copy):
     [
         ("many", "line 40004, column Count: This is not a number"),
         ("3000000000", "line 40004, column Count: The table t does not take"),
-        ("-1", "line 40004: The table t does not take .*check constraint"),
+        ("-1", "line 40004: The table t does not take .*check violation"),
     ],
 )
 def test_late_refusal_names_the_line_and_leaves_earlier_data(cursor, copy, bad, message):
