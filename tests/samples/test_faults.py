@@ -9,7 +9,8 @@ import pytest
 
 from stackctl.errors import Problem
 from support import faults
-from support.sales import assert_invariant, sales_file
+from support.alerts import received
+from support.sales import assert_invariant, invariant_holds, sales_file
 from support.waiting import wait_until
 
 pytestmark = [pytest.mark.faults, pytest.mark.disruptive, pytest.mark.usefixtures("in_step")]
@@ -32,6 +33,7 @@ FAULTS = {
     "worker-cut-off": faults.cut_off_worker,
     "apiserver-away": partial(faults.take_away, service="airflow-apiserver", seconds=180),
     "down-and-up": faults.down_and_up,
+    "power-loss": faults.power_loss,
 }
 ON_EVERY_COMMIT = ("kill-airflow-worker", "redis-emptied")
 
@@ -66,7 +68,7 @@ def strike_during_backfill(stack, fault, dag_id, first, days, busy):
             fault(stack)
             back = datetime.now(UTC)
             resumed = f"{tasks} AND t.state = 'success' AND t.start_date > '{back}' ORDER BY 1 LIMIT 1"
-            ended = wait_until(lambda: ask(stack, resumed), "work to resume", timeout=120, interval=2)
+            ended = wait_until(lambda: ask(stack, resumed), "work to resume", timeout=240, interval=2)
             output, _ = backfill.communicate(timeout=600)
         finally:
             backfill.kill()
@@ -82,12 +84,42 @@ def strike_during_backfill(stack, fault, dag_id, first, days, busy):
     [name if name in ON_EVERY_COMMIT else pytest.param(name, marks=pytest.mark.long) for name in FAULTS],
 )
 def test_the_backfill_finishes_and_the_invariant_holds(stack, name):
-    if name.startswith("kill-"):  # A later skip would leave a backfill running.
-        faults.killable_pid(stack, name.removeprefix("kill-"))
+    if name.startswith("kill-") or name == "power-loss":  # A later skip would leave a backfill running.
+        faults.killable_pid(stack, "postgres")
     first = date(2007, 3, 1) + timedelta(days=20 * list(FAULTS).index(name))
     strike_during_backfill(
         stack, FAULTS[name], "customers", first, 8, "task_id = 'load' AND t.state IN ('queued', 'running')"
     )
+
+
+@pytest.mark.long
+def test_a2_a_hung_keeper_is_restarted_says_so_and_follows_what_it_missed(stack):
+    day = date(2008, 2, 5)
+    files = {day: sales_file(day)}
+    stack.upload(f"sales_{day}.csv", files[day])
+    stack.cli("backfill", "customers", "--upstream", "--from", day, "--to", day)
+    stack.wait_until_healthy()
+    earlier, files[day] = len(received(stack)), sales_file(day, seed=1)
+
+    faults.hang(stack, "airflow-keeper", meanwhile=lambda: stack.upload(f"sales_{day}.csv", files[day]))
+
+    wait_until(lambda: invariant_holds(stack, files), "the correction", timeout=240, interval=2)
+    told = "The service airflow-keeper hung, and was restarted"
+    wait_until(lambda: told in [alert["subject"] for alert in received(stack)[earlier:]], "the alert", interval=2)
+    stack.wait_until_healthy()
+
+
+@pytest.mark.long
+def test_an_outage_of_postgres_is_one_alert_and_restarts_no_healthy_process(stack):
+    stack.wait_until_healthy()
+    earlier = len(received(stack))
+    faults.take_away(stack, "postgres", 330)  # Longer than it takes to be given up as hung.
+    stack.wait_until_healthy()
+    assert not stack.exec("airflow-keeper", "find", "/run/health", "-name", "*.restarted").stdout
+    subjects = [alert["subject"] for alert in received(stack)[earlier:] if alert["channel"] == "webhook"]
+    assert [each for each in subjects if each.startswith(("The service", "The metadata"))] == [
+        "The metadata database does not answer"
+    ]
 
 
 @pytest.mark.long

@@ -1,4 +1,7 @@
-"""Takes email on port 2525 and webhooks on 8025, and prints one JSON line for each message."""
+"""Takes email on port 2525 and webhooks on 8025, and prints one JSON line for each message.
+
+While /tmp/down exists, it refuses both.
+"""
 
 import email
 import email.policy
@@ -7,6 +10,9 @@ import socketserver
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+DOWN = Path("/tmp/down")
 
 
 def record(channel, subject, body):
@@ -18,6 +24,9 @@ class Mail(socketserver.StreamRequestHandler):
     """Just enough SMTP: the Airflow image, in which this runs, has no library for a server."""
 
     def handle(self):
+        if DOWN.exists():
+            self.wfile.write(b"421 Not now\r\n")
+            return
         self.wfile.write(b"220 alert-sink\r\n")
         for line in self.rfile:
             command = line[:4].upper()
@@ -42,8 +51,9 @@ class Mail(socketserver.StreamRequestHandler):
 class Webhook(BaseHTTPRequestHandler):
     def do_POST(self):
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        record("webhook", message["subject"], message["body"])
-        self.send_response(204)
+        if not (down := DOWN.exists()):
+            record("webhook", message["subject"], message["body"])
+        self.send_response(503 if down else 204)
         self.end_headers()
 
     def log_message(self, *args):

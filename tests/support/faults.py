@@ -36,6 +36,28 @@ def crash(stack, service):
     wait_until(lambda: inspect(container, ".State.Pid") not in (pid, "0"), f"Docker to restart {service}")
 
 
+def power_loss(stack):
+    """Every process ends at once, and the services come back in no order."""
+    services = [
+        each
+        for each in stack.control.containers()
+        if each.up and inspect(each.id, ".HostConfig.RestartPolicy.Name") == "unless-stopped"
+    ]
+    pids = {each.id: killable_pid(stack, each.service) for each in services}
+    subprocess.run([*SUDO, "sh", "-c", f"kill -9 {' '.join(pids.values())}"], check=True)
+    for container, pid in pids.items():
+        wait_until(lambda: inspect(container, ".State.Pid") not in (pid, "0"), "Docker to restart every service")
+
+
+def hang(stack, service, meanwhile=lambda: None):
+    """Freeze the service's process. Its container stays up, so only its health check can help."""
+    container = stack.control.container(service).id
+    pid = inspect(container, ".State.Pid")
+    stack.exec(service, "sh", "-c", 'kill -STOP "$(cat /tmp/service.pid)"')
+    meanwhile()
+    wait_until(lambda: inspect(container, ".State.Pid") not in (pid, "0"), f"{service} to be restarted", 420, 2)
+
+
 def take_away(stack, service, seconds):
     docker.run("kill", stack.control.container(service).id)
     time.sleep(seconds)  # The outage itself.

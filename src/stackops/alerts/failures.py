@@ -110,7 +110,7 @@ def _still_open(session: Session, dags: Dags) -> list[Failure]:
     standing = {
         each.alert_id
         for each in known
-        if each.cause and (made_up_for.get(each.run.dag_id) or each.ended_at) <= each.ended_at
+        if each.in_backfill or (each.cause and (made_up_for.get(each.run.dag_id) or each.ended_at) <= each.ended_at)
     }
     return [each for each in known if each.alert_id in standing]
 

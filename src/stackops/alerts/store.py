@@ -53,7 +53,7 @@ RESOLVE = text("""
     )
     UPDATE stackkit.alerts SET resolved_at = now() WHERE id = ANY(:ids) AND id NOT IN (SELECT id FROM unheard)
 """)
-OPEN = text("SELECT id, key, dag_id FROM stackkit.alerts WHERE kind = :kind AND resolved_at IS NULL")
+OPEN = text("SELECT id, key, dag_id, seen_at FROM stackkit.alerts WHERE kind = :kind AND resolved_at IS NULL")
 UNRELEASED = text("SELECT id FROM stackkit.alerts WHERE NOT released")
 RELEASE = text("""
     WITH due AS (

@@ -17,6 +17,7 @@ WHILE_EDITING = timedelta(minutes=1)
 OVERDUE, WHILE_STARTING = timedelta(minutes=15), timedelta(minutes=5)
 ABOUT_TO_BE_LATE = timedelta(minutes=2)  # The runs of linked DAGs are queued a moment apart, in any order.
 AFTER_ITS_UPSTREAM = timedelta(hours=1)  # For a run that was late only because it waited.
+NO_LONGER_SENT = timedelta(minutes=3)
 LATE_TOGETHER = 600  # Seconds. A DAG's deadlines within one such span share an alert.
 TASKS_SHOWN = 5
 ACTIVE = ("scheduled", "queued", "running", "deferred", "up_for_retry", "up_for_reschedule", "awaiting_input")
@@ -48,7 +49,8 @@ def find(session: Session, dags: Dags, now: datetime) -> None:
     store.replace(session, Kind.IMPORT, _import_errors(dags, broken))
     store.replace(session, Kind.LATE, late_alerts)
     store.replace(session, Kind.NO_RUN, [_no_run(dags, *row, scheduler_is_down or row[0] in late) for row in overdue])
-    sent = store.open_of(session, Kind.CONDITION)
+    # Only once its sender has fallen silent, or each repetition would be a new alert.
+    sent = [row for row in store.open_of(session, Kind.CONDITION) if now - row.seen_at > NO_LONGER_SENT]
     store.resolve(session, [row.id for row in sent if row.dag_id and not dags.is_switched_on(row.dag_id)])
 
 

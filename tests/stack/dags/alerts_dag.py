@@ -4,11 +4,13 @@ import os
 import signal
 from datetime import timedelta
 
+from airflow.providers.postgres.hooks.postgres import PostgresHook
 from airflow.providers.standard.sensors.time_delta import WaitSensor
 from airflow.sdk import DAG, task
 from airflow.sdk.log import mask_secret
 
 import stackkit
+from stackkit import alerts
 
 
 def arguments(**options):
@@ -33,6 +35,25 @@ def divide(by: int) -> float:
 def die() -> None:
     os.kill(os.getpid(), signal.SIGKILL)
 
+
+@task
+def store() -> None:
+    alerts.send("alerts_plain has something to say", "Hello @channel")
+    statements = [
+        "CREATE TEMP TABLE people (name text, age int CHECK (age > 0))",
+        "INSERT INTO people VALUES ('Annabel', 0)",
+    ]
+    PostgresHook("warehouse").run(statements)
+
+
+with DAG("alerts_plain"):
+    store()
+
+with DAG("alerts_downstream", **arguments()):
+    stackkit.wait_for("alerts_failing")
+
+with DAG("alerts_backfill", **arguments()):
+    divide(0)
 
 with DAG("alerts_failing", **arguments()):
     log_in()
