@@ -56,6 +56,8 @@ def test_a_failed_clean_up_alerts(stack):
     failed = stack.exec("airflow-keeper", "env", "METADATA_RETENTION_DAYS=soon", *CLEAN, check=False)
     assert failed.returncode == 1
     wait_until(lambda: "The clean-up failed" in stack.service_log("alert-sink"), "the alert")
+    stack.exec("airflow-keeper", *CLEAN)
+    wait_until(lambda: "The clean-up failed" not in stack.cli("status", check=False).stdout, "its end", interval=2)
 
 
 def test_nightly_backups_keep_the_newest_and_a_failed_one_alerts(stack):

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import subprocess
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -11,13 +10,12 @@ from airflow.configuration import conf
 from airflow.utils.session import create_session
 from sqlalchemy import text
 
-from stackkit import alerts
-from stackops import errors
+from stackkit import alerts, settings
+from stackops.airflow_compat.cleaning import clean_metadata
 from stackops.keeper import progress
 from stackops.keeper.record import Recorder
 from stackops.pipelines.looking import View
 from stackops.pipelines.tables import PERIOD_TABLES
-from stackops.settings import whole_number
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +31,15 @@ def when_due(view: View) -> None:
 
 def clean_or_alert(view: View) -> bool:
     try:
-        if days := whole_number("LOG_RETENTION_DAYS", 30):
+        if days := settings.get("LOG_RETENTION_DAYS"):
             remove_logs(Path(conf.get_mandatory_value("logging", "base_log_folder")), _ago(days))
-        if days := whole_number("METADATA_RETENTION_DAYS", 90):
+        if days := settings.get("METADATA_RETENTION_DAYS"):
             _clean_metadata(view, _ago(days))
     except Exception as error:
-        alerts.send("The clean-up failed", f"{error}\nThe next try is in a day.")
+        view.session.rollback()
+        alerts.send("The clean-up failed", f"{error}\nThe next try is in a day.", key="clean-up")
         return False
+    alerts.resolve("clean-up")
     return True
 
 
@@ -63,10 +63,7 @@ def _clean_metadata(view: View, before: datetime) -> None:
     for table in PERIOD_TABLES:
         view.session.execute(text(f"DELETE FROM stackkit.{table} WHERE dag_id NOT IN (SELECT dag_id FROM dag)"))
     view.session.commit()
-    command = ["airflow", "db", "clean", "--yes", "--skip-archive", "--error-on-cleanup-failure"]
-    done = subprocess.run([*command, "--clean-before-timestamp", before.isoformat()], capture_output=True, text=True)
-    if done.returncode:
-        raise errors.Problem("airflow db clean said:\n" + "\n".join((done.stdout + done.stderr).splitlines()[-15:]))
+    clean_metadata(view.session, before)
     log.info("Removed the metadata from before %s.", before.date())
 
 
