@@ -3,8 +3,11 @@
 import json
 import logging
 import os
+import subprocess
+import sys
 import threading
 import time
+from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -17,6 +20,7 @@ from stackkit import alerts
 from stackkit.alerts import spool
 from stackops.alerts import channels, failures, health, outbox, service, store
 from support.alerts import break_import, fail, new_backfill
+from support.waiting import wait_until
 
 DAY = "2020-03-05"
 
@@ -24,7 +28,6 @@ DAY = "2020-03-05"
 class Keeper:
     def __init__(self, metadata):
         self.metadata, self.finder = metadata, service.Finder()
-        self.problem = None
 
     def look(self):
         self.finder.step(datetime.now(UTC))
@@ -459,3 +462,38 @@ def test_an_outage_of_postgres_is_reported_once_without_it(keeper, hook):
         watchdog.report_outage()
         watchdog.beat()
     assert hook.received == ["The metadata database does not answer"]
+
+
+KEEPER = """
+import sys, time
+from pathlib import Path
+from stackkit.alerts import spool
+from stackops import liveness
+from stackops.alerts import health, service
+
+spool.FOLDER, health.MARKS, liveness.PULSE = map(Path, sys.argv[1:])
+service.start()
+time.sleep(600)
+"""
+
+
+def test_a_keeper_that_is_killed_while_the_channel_is_down_loses_nothing(keeper, hook, metadata, tmp_path):
+    @contextmanager
+    def running():
+        with subprocess.Popen(
+            [sys.executable, "-c", KEEPER, spool.FOLDER, health.MARKS, tmp_path / "pulse"]
+        ) as process:
+            try:
+                yield
+            finally:
+                process.kill()
+
+    metadata.add_dag(daily("sales"))
+    fail(metadata, "sales", DAY, load="E")
+    hook.down = True
+    with running():
+        wait_until(lambda: metadata.sql("SELECT 1 FROM stackkit.open_alerts WHERE undelivered <> ''"), "a refusal")
+    hook.down = False
+    with running():
+        wait_until(lambda: not metadata.sql("SELECT 1 FROM stackkit.alert_outbox"), "the delivery")
+    assert hook.received == [f"sales failed for {DAY} in load"]
