@@ -18,7 +18,9 @@ from airflow.sdk.exceptions import AirflowNotFoundException
 
 from stackkit.airflow_compat import databricks_provider
 from stackkit.databricks.probe import problem_with
-from stackkit.intake import drop
+from stackkit.intake.delivery import Finder
+from stackkit.intake.stores import open_store
+from stackkit.intake.stores.base import Denied, Unreachable
 
 SECONDS = "10"
 
@@ -33,12 +35,12 @@ def warehouse(conn_id: str) -> str | None:
 
 def sftp(conn_id: str) -> str | None:
     async def look() -> None:
-        async with drop.Drop(conn_id) as server:
-            await server.files(["."])
+        async with open_store("/", conn_id) as server:
+            await Finder(server).stat(".")
 
     try:
         asyncio.run(look())
-    except (drop.Unreachable, drop.Denied) as error:
+    except (Unreachable, Denied) as error:
         return str(error)
     return None
 

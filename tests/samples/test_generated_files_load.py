@@ -22,4 +22,4 @@ def test_every_line_is_loaded(sftp_server, warehouse):
         sftp_server.put(name, file.content, folder, age=(datetime.now(UTC) - file.period_end).total_seconds())
         period = Cadence(cron, "UTC").period_at(file.period_end - periods.HOUR)
         with ledger.connect("warehouse") as db:
-            assert load(db, source, period, "sftp_default", (folder, "run")) == file.content.count(b"\n") - 1
+            assert load(db, source, period, (folder, "run")) == file.content.count(b"\n") - 1

@@ -13,8 +13,7 @@ from samples.web_events import web_events_dag
 from stackkit.intake import ledger
 from stackkit.intake.load import compare_with_ledger
 from stackkit.intake.reading import RefusedFile
-from stackkit.intake.watch import changed_files
-from support.intake import DAILY, OLD, load_day, outcomes, period_of, query
+from support.intake import OLD, changes, load_day, outcomes, period_of, query
 from support.sales import sales_file
 
 DAY = date(2012, 3, 1)
@@ -113,5 +112,5 @@ def test_removed_samples_leave_a_true_ledger_and_do_not_come_back(sftp_server, w
 
     with ledger.connect("warehouse") as db:
         assert compare_with_ledger(db, SALES, period_of(DAY)).row_count == 30
-    assert changed_files(SALES.watch, DAILY, [period_of(DAY).start]) == []
+    assert changes(SALES) == []
     assert outcomes(warehouse) == ["loaded", "removed"]

@@ -14,14 +14,15 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from stackkit.intake import ledger, load
 from stackkit.intake.archive import publish, write_draft
-from stackkit.intake.drop import Drop
-from stackkit.intake.fetch import Unsteady
+from stackkit.intake.stores.sftp import SftpStore
+from stackkit.intake.fetch import fetch
 from stackkit.intake.reading import RefusedFile
 from support.intake import (
     DAY,
     NAME,
     OLD,
     ORDERS,
+    Task,
     amounts,
     checksum_file,
     create_orders,
@@ -58,6 +59,7 @@ def test_a_load_replaces_its_own_day_only(sftp_server, warehouse):
     assert amounts(warehouse) == [5, 9]
 
     sftp_server.put(NAME, orders_file(), age=OLD)
+    sftp_server.put(f"{NAME}.sha256", checksum_file(orders_file()), age=OLD)
     assert load_day(DAY) == 0
     assert amounts(warehouse) == [9]
 
@@ -65,12 +67,12 @@ def test_a_load_replaces_its_own_day_only(sftp_server, warehouse):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({NAME: orders_file(5, "much")}, "line 3, column Amount, value 'much'"),
-        ({NAME: b""}, "empty"),
+        ({NAME: orders_file(5, "much")}, "line 3, column Amount"),
+        ({NAME: b"", f"{NAME}.sha256": checksum_file(b"")}, "empty"),
         ({NAME: orders_file(5), f"{NAME}.sha256": checksum_file(FILE)}, "does not match"),
         ({f"{NAME}.gz": gzip.compress(orders_file(5))}, "both on the server and differ"),
         ({NAME: orders_file(*range(100))}, "raise INTAKE_MAX_BYTES"),
-        ({NAME: orders_file(5, -1)}, r"fails the check positive\.sql: tea, -1"),
+        ({NAME: orders_file(5, -1)}, r"fails the check positive\.sql:\ntea, -1"),
     ],
     ids=["bad value", "zero bytes", "checksum", "two files", "too large", "check"],
 )
@@ -96,28 +98,36 @@ def test_a_file_and_its_equal_gzip_load_once(sftp_server, warehouse):
     assert amounts(warehouse) == [1, 2]
 
 
-def test_rows_outlive_their_file(sftp_server, warehouse):
+def test_a_rerun_works_from_the_copy_once_the_file_is_gone(sftp_server, warehouse):
     sftp_server.remove(NAME)
+    query(warehouse, "DELETE FROM orders")
 
-    with pytest.raises(Unsteady, match="has left the server"):
-        load_day(DAY)
-
+    assert Task().start() == f"/sales/{NAME}"
+    assert load_day(DAY) == 2
     assert amounts(warehouse) == [1, 2]
 
 
 def test_a_file_that_changes_during_the_download_is_fetched_again(sftp_server, warehouse, monkeypatch):
-    corrections, real_download = [orders_file(7, 8, 9)], Drop.download
+    corrections, real_read = [orders_file(7, 8, 9)], SftpStore.read
 
-    async def download_while_it_changes(*arguments):
+    async def read_while_it_changes(*arguments):
+        async for block in real_read(*arguments):
+            yield block
         if corrections:
             sftp_server.put(NAME, corrections.pop(), age=OLD)
-        return await real_download(*arguments)
 
-    monkeypatch.setattr(Drop, "download", download_while_it_changes)
+    monkeypatch.setattr(SftpStore, "read", read_while_it_changes)
 
     load_day(DAY)
 
     assert amounts(warehouse) == [7, 8, 9]
+
+
+def test_lines_that_were_left_out_are_counted(sftp_server, warehouse):
+    sftp_server.put(NAME, b"Orders of the day\n\n" + orders_file(1, 2), age=OLD)
+
+    assert load_day(DAY) == 2
+    assert query(warehouse, "SELECT lines_left_out FROM intake_ledger ORDER BY id") == [(0,), (1,)]
 
 
 def test_of_two_loads_at_once_the_newer_file_stays(sftp_server, warehouse, monkeypatch):
@@ -150,14 +160,19 @@ def test_the_check_notices_a_table_that_was_edited(warehouse):
             load.compare_with_ledger(db, ORDERS, period_of(DAY))
 
 
+def draft(target):
+    with ledger.connect("warehouse") as db:
+        write_draft(db, ORDERS, period_of(DAY), fetch(db, ORDERS.location.expected(period_of(DAY))), target)
+
+
 def test_a_refused_file_leaves_the_archive_whole(sftp_server, tmp_path):
     target, sha256 = tmp_path / "day.parquet", hashlib.sha256(FILE).hexdigest()
-    write_draft(ORDERS, period_of(DAY), "sftp_default", target)
+    draft(target)
     assert publish(target, sha256)
     sftp_server.put(NAME, orders_file(5, "much"), age=OLD)
 
     with pytest.raises(RefusedFile):
-        write_draft(ORDERS, period_of(DAY), "sftp_default", target)
+        draft(target)
 
     assert publish(target, sha256)
     assert pyarrow.parquet.read_table(tmp_path)["amount"].to_pylist() == [1, 2]
@@ -167,13 +182,9 @@ def test_the_check_publishes_only_the_file_that_was_loaded(sftp_server, tmp_path
     monkeypatch.setattr("stackkit.intake.operators.run_period", lambda context: period_of(DAY))
     monkeypatch.setattr("stackkit.intake.operators.output_path", tmp_path.joinpath)
     source = replace(ORDERS, archive="%Y-%m-%d.parquet")
-    sftp_server.put(NAME, orders_file(1), age=OLD)
+    sftp_server.put(NAME, orders_file(7), age=OLD)
+    draft(tmp_path / "2012-03-01.parquet")
 
-    with pytest.raises(AirflowFailException, match="changed since it was loaded"):
-        source.check().execute({})
-    assert not (tmp_path / "2012-03-01.parquet").exists()
-
-    sftp_server.put(NAME, FILE, age=OLD)
     source.check().execute({})
     assert pyarrow.parquet.read_table(tmp_path)["amount"].to_pylist() == [1, 2]
 

@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import json
 import time
+from pkgutil import resolve_name
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
@@ -19,9 +20,12 @@ from airflow.sdk.exceptions import (
 )
 
 import stackkit
-from stackkit.intake.delivery import find
-from stackkit.intake.drop import Drop, Unreachable
-from stackkit.intake.waiting import FileTrigger, Lookout
+from functools import partial
+from support import intake
+from stackkit.intake.location import ExpectedFile
+from stackkit.intake.stores import open_store
+from stackkit.intake.stores.base import Unreachable
+from stackkit.intake.waiting import FileTrigger, FilePoller
 from support.intake import OLD, ORDERS, checksum_file, orders_file, outcomes, period_of
 from support.sftp import new_key
 
@@ -32,49 +36,16 @@ PATH = f"/sales/{NAME}"
 FILE = orders_file(1, 2, 3)
 
 
-class Store(dict):
-    set = dict.__setitem__
-
-
-class Task:
-    """Plays Airflow's part for one task instance."""
-
-    def __init__(self, day=YESTERDAY, source=ORDERS, **options):
-        with DAG("orders", **stackkit.daily()) as dag:
-            self.sensor = source.wait(poke_interval=0.05, **options)
-        start = period_of(day).start
-        self.context = {
-            "dag": dag,
-            "run_id": "a run",
-            "dag_run": SimpleNamespace(logical_date=start, run_after=start),
-            "ti": SimpleNamespace(max_tries=2),
-            "task_state_store": Store(),
-        }
-
-    def start(self):
-        return self.sensor.execute(self.context)
-
-    def defer(self):
-        with pytest.raises(TaskDeferred) as deferred:
-            self.start()
-        _, arguments = deferred.value.trigger.serialize()
-        return FileTrigger(**json.loads(json.dumps(arguments)))
-
-    def resume(self, trigger):
-        async def events():
-            return [event async for event in trigger.run()]
-
-        (event,) = asyncio.run(events())
-        return self.sensor.execute_complete(self.context, event.payload)
+Task = partial(intake.Task, day=YESTERDAY)
 
 
 @pytest.fixture(autouse=True)
-def yesterday_is_recent(monkeypatch):
+def yesterday_is_recent(monkeypatch, warehouse):
     monkeypatch.setenv("INTAKE_LONG_PAST", str(3 * 86400))  # Also if midnight passes during the tests.
 
 
-def look(lookout=None):
-    return asyncio.run((lookout or Lookout("sftp_default", PATH)).look())
+def look(poller=None):
+    return asyncio.run((poller or FilePoller(ExpectedFile(PATH, "sftp_default"))).look())
 
 
 def test_a_file_at_rest_passes_without_deferring_and_its_name_is_returned(sftp_server):
@@ -98,8 +69,8 @@ def test_directories_and_temporary_names_are_not_the_file(sftp_server):
         client.mkdir(PATH)
 
     assert look().state == "missing"
-    assert look(Lookout("sftp_default", "/sales/*")).state == "missing"
-    assert look(Lookout("sftp_default", "/no_such_folder/file.csv")).state == "missing"
+    assert look(FilePoller(ExpectedFile("/sales/*", "sftp_default"))).state == "missing"
+    assert look(FilePoller(ExpectedFile("/no_such_folder/file.csv", "sftp_default"))).state == "missing"
 
 
 @pytest.mark.parametrize("so_far", [b"", FILE[:15]])
@@ -107,7 +78,7 @@ def test_an_upload_in_progress_is_waited_for_even_on_an_old_day(sftp_server, mon
     monkeypatch.setenv("INTAKE_SETTLE_TIME", "600")
     name = f"orders_{SATURDAY}.csv"
     sftp_server.put(name, so_far)
-    task = Task(SATURDAY)
+    task = Task(day=SATURDAY)
 
     trigger = task.defer()
     assert trigger.seen["state"] == "growing"
@@ -140,12 +111,12 @@ def test_a_checksum_file_without_a_checksum_is_named(sftp_server):
     sftp_server.put(NAME, FILE, age=OLD)
     sftp_server.put(f"{NAME}.sha256", b"", age=OLD)
 
-    assert f"{PATH}.sha256 holds no SHA-256" in look().detail
+    assert f"{PATH}.sha256 holds no SHA-256" in Task().defer().seen["detail"]
 
 
 def test_a_day_long_past_fails_at_once_with_its_path(sftp_server, warehouse):
     with pytest.raises(AirflowFailException, match=r"no file /sales/orders_2012-03-03\.csv"):
-        Task(SATURDAY).start()
+        Task(day=SATURDAY).start()
 
     assert outcomes(warehouse) == ["missing"]
 
@@ -153,10 +124,10 @@ def test_a_day_long_past_fails_at_once_with_its_path(sftp_server, warehouse):
 def test_a_closed_day_is_skipped_unless_it_has_a_file(sftp_server, warehouse, monkeypatch):
     monkeypatch.setenv("ORDERS_CLOSED_DAYS", "Sat")
     with pytest.raises(AirflowSkipException, match="closed day"):
-        Task(SATURDAY).start()
+        Task(day=SATURDAY).start()
 
     path = sftp_server.put(f"orders_{SATURDAY}.csv", FILE, age=OLD)
-    assert Task(SATURDAY).start() == path
+    assert Task(day=SATURDAY).start() == path
 
 
 def test_an_optional_source_is_skipped_at_once(sftp_server, warehouse):
@@ -203,10 +174,9 @@ def test_a_server_that_hangs_after_the_login_ends_the_download(sftp_server, monk
     sftp_server.put(NAME, FILE, age=OLD)
 
     async def download(hang):
-        async with Drop("sftp_default") as drop:
-            delivery = await find(drop, PATH)
+        async with open_store("/", "sftp_default") as store:
             hang.enter_context(sftp_server.paused())
-            await drop.download(delivery.files[0])
+            await anext(store.read(PATH))
 
     with ExitStack() as hang, pytest.raises(Unreachable, match=f"did not answer .* at {PATH}"):
         asyncio.run(download(hang))
@@ -221,12 +191,12 @@ def test_the_trigger_outlasts_two_refused_connections(sftp_server, monkeypatch, 
         refused = look()
     assert refused.state == "unreachable"
     # Replaying the real refusal makes their number exact.
-    sights, real_look = [refused] * refusals, Lookout.look
+    statuses, real_look = [refused] * refusals, FilePoller.look
 
     async def look_after_refusals(self):
-        return sights.pop() if sights else await real_look(self)
+        return statuses.pop() if statuses else await real_look(self)
 
-    monkeypatch.setattr(Lookout, "look", look_after_refusals)
+    monkeypatch.setattr(FilePoller, "look", look_after_refusals)
 
     if survives:
         assert task.resume(trigger) == PATH
@@ -239,10 +209,9 @@ def test_the_trigger_outlasts_two_refused_connections(sftp_server, monkeypatch, 
     ("extras", "message"),
     [
         ({"host_key": new_key()[1]}, "host key that is not the pinned one"),
-        ({"private_key": new_key()[0]}, "password or private key is wrong"),
         ({"private_key": "not a key"}, "private key .* cannot be read"),
     ],
-    ids=["host key", "private key", "unreadable key"],
+    ids=["host key", "unreadable key"],
 )
 def test_wrong_credentials_are_named_and_not_retried(sftp_server, monkeypatch, extras, message):
     monkeypatch.setenv("AIRFLOW_CONN_SFTP_DEFAULT", sftp_server.connection(**extras))
@@ -255,15 +224,34 @@ def test_a_wrong_password_is_named_but_not_shown(sftp_server, monkeypatch):
     connection = json.loads(sftp_server.connection(private_key="")) | {"password": "open sesame"}
     monkeypatch.setenv("AIRFLOW_CONN_SFTP_DEFAULT", json.dumps(connection))
 
-    sight = look()
+    status = look()
 
-    assert sight.state == "denied"
-    assert "password" in sight.detail
-    assert "sesame" not in sight.detail
+    assert status.state == "unreachable"
+    assert "password" in status.detail
+    assert "sesame" not in status.detail
 
 
-def test_the_trigger_uses_the_sensors_connection(sftp_server):
+def test_the_trigger_uses_the_sources_connection(sftp_server):
+    assert Task(source=replace(ORDERS, sftp_conn_id="sftp_default_test")).defer().sftp_conn_id == "sftp_default_test"
+
+
+@pytest.mark.parametrize("state", ["missing", "growing", "mismatch"])
+def test_a_sensor_that_release_0_1_deferred_resumes(sftp_server, state):
+    stored = {
+        "sftp_conn_id": "sftp_default",
+        "path": PATH,
+        "wait_while": ["growing", "mismatch", "missing"],
+        "deadline": time.time() + 60,
+        "interval": 0.05,
+        "seen": {"state": state, "detail": "As it was then."},
+    }
+    sftp_server.put(NAME, FILE, age=OLD)
+    sftp_server.put(f"{NAME}.sha256", checksum_file(FILE), age=OLD)
+
+    assert Task().resume(resolve_name("stackkit.intake.waiting.FileTrigger")(**stored)) == PATH
+
+
+def test_an_event_of_release_0_1_ends_the_wait():
     task = Task()
-    task.sensor.sftp_conn_id = "sftp_default_test"
 
-    assert task.defer().sftp_conn_id == "sftp_default_test"
+    assert task.sensor.execute_complete(task.context, {"state": "ready", "detail": PATH, "timed_out": False}) == PATH

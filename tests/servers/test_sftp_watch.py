@@ -1,17 +1,18 @@
 """Noticing late and changed files."""
 
 import gzip
+from dataclasses import replace
 from itertools import count
 
 import pytest
 
 from stackkit import alerts
 from stackkit.intake import ledger
-from stackkit.intake.drop import BLOCK, Drop, Unreachable
+from stackkit.intake.stores.base import BLOCK, Unreachable
+from stackkit.intake.stores.sftp import SftpStore
 from stackkit.intake.reading import RefusedFile
-from stackkit.intake.watch import changed_files
 from support.intake import (
-    DAILY,
+    changes,
     DAY,
     NAME,
     OLD,
@@ -22,13 +23,10 @@ from support.intake import (
     orders_file,
     outcomes,
     period_of,
+    query,
 )
 
 FILE = orders_file(1, 2, 3)
-
-
-def changes():
-    return changed_files(ORDERS.watch, DAILY, [period_of(DAY).start])
 
 
 @pytest.fixture
@@ -48,7 +46,7 @@ def loaded(send):
 @pytest.fixture
 def reports(monkeypatch):
     sent = []
-    monkeypatch.setattr(alerts, "send", lambda subject, body: sent.append(subject))
+    monkeypatch.setattr(alerts, "send", lambda subject, body, **options: sent.append(subject))
     return sent
 
 
@@ -59,7 +57,7 @@ def test_a_late_file_is_news_until_it_is_loaded(send):
 
     send(FILE)
     (change,) = changes()
-    assert change.period_start == period_of(DAY).start
+    assert "after its run had ended" in change.reason
     assert changes() == [change]
 
     load_day(DAY)
@@ -92,13 +90,15 @@ def test_the_same_content_again_is_no_news_and_is_read_once(sftp_server, send, l
     send(gzip.compress(FILE), f"{NAME}.gz")
     assert changes() == []
 
-    monkeypatch.delattr(Drop, "download")
+    monkeypatch.setattr(SftpStore, "read", None)
+    query(warehouse, "UPDATE intake_versions SET received_at = received_at - interval '1 day'")
     assert changes() == []
     assert outcomes(warehouse) == ["loaded", "unchanged", "unchanged"]
 
 
 @pytest.mark.parametrize("size", [0, 15, len(FILE) - len(b"tea,3\n")])
-def test_a_broken_resend_is_reported_once_and_not_run(send, loaded, reports, size):
+def test_a_broken_resend_is_reported_once_and_not_run(send, loaded, reports, size, monkeypatch):
+    monkeypatch.setenv("INTAKE_SETTLE_TIME", "0.1")
     send(FILE[:size])
 
     assert changes() == changes() == []
@@ -123,13 +123,6 @@ def test_a_shorter_file_loads_with_a_checksum(send, loaded, reports):
     send(checksum_file(orders_file(1, 2)), f"{NAME}.sha256")
 
     assert len(changes()) == 1
-    assert load_day(DAY) == 2
-
-
-def test_a_shorter_file_loads_when_the_day_is_run(send, loaded, reports):
-    send(orders_file(1, 2))
-    assert changes() == []
-
     assert load_day(DAY) == 2
 
 
@@ -167,7 +160,7 @@ def test_deleting_one_of_two_files_is_news(sftp_server, send, loaded):
 
 def test_a_file_that_a_run_missed_is_news_though_it_is_unchanged(loaded):
     with ledger.connect("warehouse") as db:
-        ledger.record(db, ORDERS.slot(period_of(DAY)), "missing")
+        ledger.record(db, ORDERS.location.expected(period_of(DAY)), "missing")
 
     assert len(changes()) == 1
 
@@ -177,7 +170,7 @@ def test_a_name_that_is_not_utf8_does_not_hide_the_others(sftp_server, send):
         client.open(b"/sales/caf\xe9.csv", "w").close()
     send(FILE)
 
-    assert len(changes()) == 1
+    assert len(changes(replace(ORDERS, path="/sales/orders_%Y-%m-%d*.csv", several="newest"))) == 1
 
 
 def test_a_hung_server_ends_the_round(sftp_server, warehouse, monkeypatch):

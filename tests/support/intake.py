@@ -1,18 +1,30 @@
 """A source of the tests' own, so that the intake is tested without the samples."""
 
+import asyncio
 import hashlib
+import json
+from types import SimpleNamespace
 from datetime import UTC, date, datetime, time
 
 import psycopg
+import pytest
+from airflow.sdk import DAG
+from airflow.sdk.exceptions import TaskDeferred
 
-from stackkit.intake import ledger
+import stackkit
+from stackkit.intake.waiting import FileTrigger
+
+from stackkit.intake import ledger, versions
+from stackkit.intake.choosing import accept
+from stackkit.intake.reruns import rerun_for
+from stackkit.intake.watch import SourceWatcher
 from stackkit.intake.load import load
 from stackkit.intake.reading import Column
 from stackkit.intake.source import Source
 from stackkit.periods import Cadence
 
 DAILY = Cadence("0 0 * * *")
-OLD = 3600  # The age, in seconds, of a file that has long been at rest.
+OLD = 200_000  # The age, in seconds, of a file that has long been at rest.
 
 ORDERS = Source(
     "orders",
@@ -45,7 +57,33 @@ def period_of(day):
 
 def load_day(day, source=ORDERS):
     with ledger.connect("warehouse") as db:
-        return load(db, source, period_of(day), "sftp_default", ("orders", "a run"))
+        return load(db, source, period_of(day), ("orders", "a run"))
+
+
+def watch(source=ORDERS, day=DAY, watcher=None):
+    """One round of the keeper's, for one day."""
+    with ledger.connect("warehouse") as db:
+        result = (watcher or SourceWatcher("orders")).look(db, [source.location.expected(period_of(day))])
+    if result.error:
+        raise result.error
+
+
+def changes(source=ORDERS, day=DAY, failed=False):
+    """The re-runs that a round asks for."""
+    watch(source, day)
+    with ledger.connect("warehouse") as db:
+        entries = ledger.entries(db, source.location.expected(period_of(day)))
+    return list(filter(None, [rerun_for(entries, failed, datetime.now(UTC))]))
+
+
+def kept(source=ORDERS, day=DAY):
+    with ledger.connect("warehouse") as db:
+        return versions.of(db, source.location.expected(period_of(day)))
+
+
+def choose(version, source=ORDERS, day=DAY):
+    with ledger.connect("warehouse") as db:
+        accept(db, source.location.expected(period_of(day)), version and version.id)
 
 
 def query(dsn, statement):
@@ -60,3 +98,39 @@ def amounts(dsn):
 
 def outcomes(dsn):
     return [outcome for (outcome,) in query(dsn, "SELECT outcome FROM intake_ledger ORDER BY id")]
+
+
+class Store(dict):
+    set = dict.__setitem__
+
+
+class Task:
+    """Plays Airflow's part for one instance of the sensor."""
+
+    def __init__(self, day=DAY, source=ORDERS, **options):
+        with DAG("orders", **stackkit.daily()) as dag:
+            self.sensor = source.wait(poke_interval=0.05, **options)
+        start = period_of(day).start
+        self.context = {
+            "dag": dag,
+            "run_id": "a run",
+            "dag_run": SimpleNamespace(logical_date=start, run_after=start),
+            "ti": SimpleNamespace(max_tries=2),
+            "task_state_store": Store(),
+        }
+
+    def start(self):
+        return self.sensor.execute(self.context)
+
+    def defer(self):
+        with pytest.raises(TaskDeferred) as deferred:
+            self.start()
+        _, arguments = deferred.value.trigger.serialize()
+        return FileTrigger(**json.loads(json.dumps(arguments)))
+
+    def resume(self, trigger):
+        async def events():
+            return [event async for event in trigger.run()]
+
+        (event,) = asyncio.run(events())
+        return self.sensor.execute_complete(self.context, event.payload)

@@ -2,12 +2,16 @@
 
 import json
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import jinja2
 import pytest
 
-from stackkit.intake import settings
+from airflow.sdk import DAG
+import stackkit
+from stackkit.intake.location import Location, conflicts
+from stackkit.intake.delivery import newest
+from stackkit.intake.stores.base import RemoteFile
 from stackkit.periods import Cadence
 from support.intake import ORDERS
 
@@ -17,7 +21,7 @@ HOURLY = replace(ORDERS, path="/in/%Y-%m-%dT%H.csv")
 def test_a_day_is_named_and_bounded_by_the_local_calendar():
     period = Cadence("0 6 * * *", "Pacific/Auckland").period_at(datetime(2012, 3, 1, 20, tzinfo=UTC))
 
-    assert ORDERS.slot(period).path == "/sales/orders_2012-03-02.csv"
+    assert ORDERS.location.expected(period).path == "/sales/orders_2012-03-02.csv"
     assert [bound.isoformat() for bound in ORDERS.bounds(period)] == [
         "2012-03-02T00:00:00+13:00",
         "2012-03-03T00:00:00+13:00",
@@ -28,32 +32,119 @@ def test_each_hour_of_a_long_day_has_its_own_name():
     day = date(2012, 10, 28)
     hours = list(Cadence("0 * * * *", "Europe/London").periods_of_days(day, day))
 
-    assert len({HOURLY.slot(hour).path for hour in hours}) == 25
+    assert len({HOURLY.location.expected(hour).path for hour in hours}) == 25
 
 
 def test_hours_are_whole_utc_hours_where_local_ones_begin_at_half_past():
     period = Cadence("0 * * * *", "Asia/Kolkata").period_at(datetime(2012, 3, 1, 5, 45, tzinfo=UTC))
 
-    assert HOURLY.slot(period).path == "/in/2012-03-01T05.csv"
+    assert HOURLY.location.expected(period).path == "/in/2012-03-01T05.csv"
     assert HOURLY.bounds(period) == (datetime(2012, 3, 1, 5, tzinfo=UTC), datetime(2012, 3, 1, 6, tzinfo=UTC))
 
 
-@pytest.mark.parametrize("path", ["/in/orders.csv", "/in/%Y-%m.csv", "/in/{{ ds }}.csv", "/in/%Y%m%d.csv.gz"])
-def test_a_pattern_that_cannot_work_is_refused(path):
-    with pytest.raises(ValueError, match="Source orders"):
-        replace(ORDERS, path=path)
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"path": "/in/orders.csv"}, "several periods the same name"),
+        ({"path": "/in/{{ ds }}.csv"}, "several periods the same name"),
+        ({"path": "/in/%Y%m%d.csv.gz"}, "found under the plain name"),
+        ({"path": "/in/%Y%m%d_%H%M%S.csv"}, "has seconds in it"),
+        ({"path": "/in/%Y%m%d_*.csv"}, "several='newest' or several='all'"),
+        ({"path": "/in/*/%Y%m%d.csv", "several": "newest"}, "wildcard in a folder"),
+        ({"path": "/in/%Y%m%d_*.csv", "several": "all"}, "say when all the files are there"),
+        ({"path": "/in/%Y%m%d_*.csv", "several": "all", "complete_when": "*.done"}, "exact name"),
+        ({"path": "/in/%Y%m%d_*.csv", "several": "all", "complete_when": 0}, "a number of files"),
+        ({"complete_when": 2}, "a number of files"),
+        ({"several": "newest"}, "has none"),
+        ({"path": "ftp://host/%Y%m%d.csv"}, "must look like"),
+        ({"path": "file://in/%Y%m%d.csv"}, "needs the whole path"),
+        ({"path": "s3://%Y%m%d.csv"}, "must begin with a bucket"),
+        ({"path": "s3://bucket/%Y%m%d.csv", "sftp_conn_id": "other"}, "sftp_conn_id is of no use"),
+        ({"aws_conn_id": "other"}, "aws_conn_id is of no use"),
+        ({"archive": "%Y-%m.parquet"}, "several periods the same name"),
+        ({"partition": "item"}, "cannot be read from the file too"),
+    ],
+)
+def test_f7_a_declaration_that_cannot_work_is_refused(fields, message):
+    with pytest.raises(ValueError, match=f"Source orders: .*{message}"):
+        replace(ORDERS, **fields)
 
 
-def test_watch_survives_jinja():
-    source = replace(ORDERS, name="{{ odd }} {% name")
+@pytest.mark.parametrize(
+    ("path", "schedule", "message"),
+    [
+        (HOURLY.path, "0 0 * * *", "other hours would never load"),
+        (ORDERS.path, "0 * * * *", "several runs of its DAG the same file"),
+        (HOURLY.path, "*/30 * * * *", "several runs of its DAG the same file"),
+        ("/in/%Y-%m.csv", "0 0 * * *", "several runs of its DAG the same file"),
+    ],
+)
+def test_f7_a_path_must_fit_its_dags_schedule(path, schedule, message):
+    with DAG("orders", schedule=schedule), pytest.raises(ValueError, match=message):
+        replace(ORDERS, path=path).load()
 
-    assert json.loads(jinja2.Template(source.watch).render())["name"] == source.name
+
+def test_a_monthly_file_needs_no_day():
+    with DAG("orders", **stackkit.monthly()) as dag:
+        replace(ORDERS, path="/in/%Y-%m.csv").wait()
+
+    assert dag.task_ids == ["wait_for_file"]
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [({"name": "returns"}, "both replace the rows of orders"), ({"table": "returns"}, "Two sources are named orders")],
+)
+def test_f7_two_sources_may_share_neither_name_nor_table(other, message):
+    with DAG("orders", **stackkit.daily()), pytest.raises(ValueError, match=message):
+        ORDERS.load() >> replace(ORDERS, path="/in/%Y%m%d.csv", **other).load("other")
+
+
+def test_one_source_in_two_dags_is_no_conflict():
+    assert conflicts([ORDERS.location, replace(ORDERS, optional=True).location]) == {}
+
+
+def test_the_location_survives_jinja():
+    source = replace(ORDERS, name="{{ odd }} {% name", complete_when=timedelta(minutes=1))
+
+    assert Location.from_json(jinja2.Template(source.location.to_json()).render()) == source.location
+
+
+def test_a_dag_that_release_0_1_serialised_is_understood():
+    stored = {"name": "orders", "path": ORDERS.path, "sftp_conn_id": "sftp_default", "warehouse_conn_id": "warehouse"}
+
+    assert Location.from_json(json.dumps(stored)) == replace(ORDERS.location, table=None)
+
+
+@pytest.mark.parametrize(
+    ("path", "name", "key"),
+    [
+        ("/in/o_%Y-%m-%d.csv", "o_2012-03-01.csv.gz.sha256", date(2012, 3, 1)),
+        ("/in/o_%Y-%m-%d.csv", "o_2012-02-30.csv", None),
+        ("/in/o_%Y-%m-%d.csv", "other_2012-03-01.csv", None),
+        ("/in/o_%Y%m%d*.csv", "o_20120301235959.csv", date(2012, 3, 1)),
+        ("/in/%-d%b%y.csv", "1Mar12.csv", date(2012, 3, 1)),
+        ("s3://bucket/%FT%H.csv", "2012-03-01T05.csv", datetime(2012, 3, 1, 5, tzinfo=UTC)),
+        ("/in/%Y/%m-%d.csv", "03-01.csv", None),
+        ("/in/%Y/%m-%d.csv", "in/2012/03-01.csv", date(2012, 3, 1)),
+    ],
+)
+def test_a_files_name_tells_its_period(path, name, key):
+    assert replace(ORDERS.location, path=path).key_of_name(name) == key
+
+
+@pytest.mark.parametrize(
+    ("dates", "winner"),
+    [({"o_0930.csv": 1, "o_0800.csv": 2}, "o_0930.csv"), ({"o_9.csv": 1, "o_10.csv": 1}, "o_10.csv"), ({"z.csv": 1, "a.csv": 2}, "a.csv")],
+)
+def test_the_newest_is_told_by_the_numbers_in_the_names_or_else_by_date(dates, winner):
+    assert newest([RemoteFile(name, 1, modified) for name, modified in dates.items()]).path == winner
 
 
 def test_closed_days_are_weekdays_and_dates(monkeypatch):
     monkeypatch.setenv("ORDERS_CLOSED_DAYS", "sat, Sunday,2012-03-01")
 
-    assert [day for day in range(1, 8) if ORDERS.excuse(date(2012, 3, day))] == [1, 3, 4]
+    assert [day for day in range(1, 8) if ORDERS.skip_reason(date(2012, 3, day))] == [1, 3, 4]
 
 
 def test_a_mistyped_closed_day_shows_when_the_dag_is_built(monkeypatch):
@@ -61,11 +152,3 @@ def test_a_mistyped_closed_day_shows_when_the_dag_is_built(monkeypatch):
 
     with pytest.raises(ValueError, match="ORDERS_CLOSED_DAYS has 'Sab'"):
         ORDERS.wait()
-
-
-@pytest.mark.parametrize("value", ["1h", "-1", "nan"])
-def test_a_setting_must_be_a_number(monkeypatch, value):
-    monkeypatch.setenv("INTAKE_WAIT_TIMEOUT", value)
-
-    with pytest.raises(ValueError, match="INTAKE_WAIT_TIMEOUT"):
-        settings.number("INTAKE_WAIT_TIMEOUT")

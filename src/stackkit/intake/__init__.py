@@ -1,1 +1,1 @@
-"""Takes partners' files from SFTP into the warehouse. See docs/files.md."""
+"""Takes files from SFTP, S3 or a folder into the warehouse. See docs/files.md."""

@@ -6,30 +6,34 @@ import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow.parquet
+from psycopg import Connection
 
-from stackkit.intake.fetch import fetched
-from stackkit.intake.reading import read_batches
+from stackkit.intake import versions
+from stackkit.intake.declaration import Declaration
+from stackkit.intake.reading import Layout, RefusedFile, read_batches
+from stackkit.intake.versions import Version
 
 if TYPE_CHECKING:
-    from stackkit.intake.source import Source
     from stackkit.periods import Period
 
 HASH = b"source_sha256"
 
 
-def write_draft(source: Source, period: Period, sftp_conn_id: str, target: Path) -> None:
+def write_draft(db: Connection, source: Declaration, period: Period, version: Version, target: Path) -> None:
+    if not version.kept:
+        raise RefusedFile(str(version.problem))
     unfinished = _hidden(target, "part")
-    with _locked(target):  # Before the download, so that the last writer has the newest file.
+    with _locked(target), versions.copies(db, version) as copies:
         try:
-            with fetched(sftp_conn_id, source.slot(period).path) as file, unfinished.open("wb") as output:
-                start, end = source.bounds(period)
-                batches = read_batches(file.readable(), source.layout, start, end, name=file.delivery.path)
+            with unfinished.open("wb") as output:
+                batches = _batches(source, period, version, copies)
                 first = next(batches)
-                schema = first.schema.with_metadata({HASH: file.sha256})
+                schema = first.schema.with_metadata({HASH: version.sha256})
                 with pyarrow.parquet.ParquetWriter(output, schema, compression="zstd") as writer:
                     writer.write_batch(first)
                     for batch in batches:
@@ -39,6 +43,19 @@ def write_draft(source: Source, period: Period, sftp_conn_id: str, target: Path)
             unfinished.replace(_hidden(target, "draft"))
         finally:
             unfinished.unlink(missing_ok=True)
+
+
+def _batches(
+    source: Declaration, period: Period, version: Version, copies: list[Path]
+) -> Iterator[pyarrow.RecordBatch]:
+    start, end = source.bounds(period)
+    if version.as_rows:  # As Postgres wrote them, under the table's names.
+        columns = [replace(column, header=column.name) for column in source.columns]
+        layout = Layout(columns, encoding="utf-8", decimal_mark=".", separator=",", nulls=(), footer=False)
+        yield from read_batches(copies[0], layout, start, end, name=version.name)
+        return
+    for file, copy in zip(version.files, copies, strict=True):
+        yield from read_batches(copy, source.layout, start, end, name=file.path)
 
 
 def publish(target: Path, sha256: str | None) -> bool:

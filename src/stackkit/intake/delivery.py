@@ -1,86 +1,150 @@
-"""What the server holds for one period, and whether it is complete."""
+"""What a store holds for one period, and whether it has come to rest."""
 
 from __future__ import annotations
 
-import io
+import posixpath
 import re
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from stackkit.intake import settings
-from stackkit.intake.drop import Drop, RemoteFile
+from stackkit import settings
+from stackkit.intake.location import CHECKSUM, ExpectedFile
+from stackkit.intake.patterns import fits
+from stackkit.intake.stores.base import Absent, Forbidden, RemoteFile, Store
 
-CHECKSUM = ".sha256"
-CHECKSUM_BYTES = 4096
-
-
-def names_of(path: str) -> list[str]:
-    """Only these exact names count, which leaves out `.part`, `.filepart` and the like."""
-    return [path, path + CHECKSUM, f"{path}.gz", f"{path}.gz{CHECKSUM}"]
+UNFINISHED = (".part", ".filepart", ".partial", ".tmp", ".crdownload")
 
 
 @dataclass(frozen=True)
 class Delivery:
-    """A file, its gzipped form or both, and the checksum files beside them."""
+    """The period's files, each plain, gzipped or both, and the checksum files beside them."""
 
     files: tuple[RemoteFile, ...]
-    checksums: tuple[RemoteFile, ...]
-
-    @classmethod
-    def among(cls, found: Mapping[str, RemoteFile], path: str) -> Delivery | None:
-        files = tuple(found[name] for name in (path, f"{path}.gz") if name in found)
-        checksums = tuple(found[name] for file in files if (name := file.path + CHECKSUM) in found)
-        return cls(files, checksums) if files else None
+    checksums: tuple[RemoteFile, ...] = ()
+    lacks: str | None = None  # Why it is not complete.
 
     @property
     def path(self) -> str:
         return self.files[0].path
 
     @property
-    def version(self) -> str:
-        """Changes whenever one of the files does."""
-        return " ".join(
-            f"{PurePosixPath(file.path).name}:{file.size}:{file.modified}" for file in self.files + self.checksums
-        )
+    def stamp(self) -> str:
+        """Changes whenever the name, size or date of one of the files does."""
+        return " ".join(map(stamp_of, self.files + self.checksums))
 
 
-async def find(drop: Drop, path: str) -> Delivery | None:
-    return Delivery.among(await drop.files(names_of(path)), path)
+def stamp_of(file: RemoteFile) -> str:
+    return f"{posixpath.basename(file.path)}:{file.size}:{file.modified or 0}" + (file.tag and f"/{file.tag}")
 
 
-async def checksum_problem(drop: Drop, delivery: Delivery, hashes: Mapping[str, str]) -> str | None:
-    """Why the checksum files do not vouch for the delivery. A file that is not in `hashes` is read."""
-    files = {file.path + CHECKSUM: file for file in delivery.files}
-    for checksum in delivery.checksums:
-        file, content = files[checksum.path], io.BytesIO()
-        await drop.download(replace(checksum, size=min(checksum.size, CHECKSUM_BYTES)), content)
-        stated = re.findall(rb"\b[0-9a-f]{64}\b", content.getvalue().lower())
-        if not stated:
-            return f"{checksum.path} holds no SHA-256. Send it as sha256sum writes it, or delete it."
-        actual = hashes.get(file.path) or await drop.download(file)
-        if actual.encode() not in stated:
-            return (
-                f"{file.path} does not match {checksum.path}: its SHA-256 is {actual}. "
-                "The upload is unfinished or damaged, or the checksum is an old one. Have both sent again."
-            )
-    return None
+def plain_name(file: RemoteFile) -> str:
+    return posixpath.basename(file.path).removesuffix(".gz")
 
 
-class Rest:
+def newest(files: Sequence[RemoteFile]) -> RemoteFile:
+    """Names that differ only in their numbers are time stamps or counters, which outlast a copy as dates do not."""
+
+    def numbers(file: RemoteFile) -> list[int]:
+        return [int(number) for number in re.findall(r"\d+", plain_name(file))]
+
+    if len({re.sub(r"\d+", "0", plain_name(file)) for file in files}) == 1:
+        return max(files, key=numbers)
+    return max(files, key=lambda file: (file.modified or 0, numbers(file), file.path))
+
+
+class Finder:
+    """Asks for each file by its name, and lists a folder only for a wildcard, once."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.denial: str | None = None  # Some servers say "denied" for a file that is not there.
+        self._listings: dict[str, list[str]] = {}
+
+    async def find(self, expected: ExpectedFile, taken: Sequence[RemoteFile] = ()) -> Delivery | None:
+        """`taken` are the files fetched last. An older one does not become the newest when they are removed."""
+        files = []
+        for path in await self._matches(expected) if expected.several else [expected.path]:
+            files += filter(None, [await self.stat(path, note_denial=True), await self.stat(f"{path}.gz")])
+        count = len(set(map(plain_name, files)))
+        if files and expected.several == "newest":
+            pattern, here = posixpath.basename(expected.path), set(map(plain_name, files))
+            gone = [file for file in taken if plain_name(file) not in here and fits(plain_name(file), pattern)]
+            winner = plain_name(newest([*files, *gone]))
+            files = [file for file in files if plain_name(file) == winner]
+        if not files:
+            return None
+        checksums = [await self.stat(file.path + CHECKSUM) for file in files]
+        lacks = None
+        if count < expected.count:
+            lacks = f"Only {count} of the {expected.count} files {expected.path} are there."
+        elif expected.marker and not await self.stat(expected.marker):
+            lacks = f"{expected.path} is not complete until there is a file {expected.marker}."
+        return Delivery(tuple(files), tuple(filter(None, checksums)), lacks)
+
+    async def _matches(self, expected: ExpectedFile) -> list[str]:
+        folder, pattern = posixpath.split(expected.path)
+        if folder not in self._listings:
+            try:
+                self._listings[folder] = await self.store.names(folder)
+            except Absent:
+                self._listings[folder] = []
+        start = re.split(r"[*?]", pattern)[0]
+        names = {name.removesuffix(".gz") for name in self._listings[folder] if name.startswith(start)}
+        paths = [
+            posixpath.join(folder, name)
+            for name in sorted(names)
+            if fits(name, pattern) and not name.startswith(".") and not name.endswith((CHECKSUM, *UNFINISHED))
+        ]
+        return [path for path in paths if path != expected.marker]
+
+    async def stat(self, path: str, note_denial: bool = False) -> RemoteFile | None:
+        try:
+            return await self.store.stat(path)
+        except Absent:
+            return None
+        except Forbidden as error:
+            if note_denial:
+                self.denial = str(error)
+            return None
+
+
+class SettleTimer:
     """Tells when a delivery has stopped changing."""
 
     def __init__(self) -> None:
         self._first_seen: dict[str, tuple[str, float]] = {}
+        self._stale_dates: set[str] = set()  # Files that grew while their date stood still.
 
-    def remaining(self, delivery: Delivery) -> float:
-        """Seconds until it has been unchanged for INTAKE_SETTLE_TIME, by its date or by our watching."""
+    def watched(self, delivery: Delivery) -> float:
+        """For how many seconds we have seen it as it is."""
         now = time.monotonic()
-        version, since = self._first_seen.get(delivery.path, ("", now))
-        if version != delivery.version:
+        stamp, since = self._first_seen.get(delivery.path, ("", now))
+        if stamp != delivery.stamp:
+            if stamp and _dates(stamp) == _dates(delivery.stamp):
+                self._stale_dates.add(delivery.path)
             since = now
-            self._first_seen[delivery.path] = (delivery.version, now)
-        # SFTP rounds times down to a second. Watching covers a server whose clock runs ahead.
-        age = time.time() - max(file.modified + 1 for file in delivery.files + delivery.checksums)
-        return max(0.0, settings.number("INTAKE_SETTLE_TIME") - max(age, now - since))
+            self._first_seen[delivery.path] = (delivery.stamp, now)
+        return now - since
+
+    def remaining(self, delivery: Delivery, quiet: float = 0) -> float:
+        """Seconds until it has been unchanged for INTAKE_SETTLE_TIME, by its date or by our watching."""
+        # Watching covers a server that tells no dates, or whose clock runs ahead.
+        unchanged = self.watched(delivery)
+        if delivery.path not in self._stale_dates:
+            unchanged = max(unchanged, age(delivery))
+        return max(0.0, max(settings.get("INTAKE_SETTLE_TIME"), quiet) - unchanged)
+
+    def forget(self, delivery: Delivery) -> None:
+        self._first_seen.pop(delivery.path, None)
+        self._stale_dates.discard(delivery.path)
+
+
+def age(delivery: Delivery) -> float:
+    """By the store's dates, which are rounded down to a second. 0 if it has none."""
+    now = time.time()
+    return now - max(file.modified + 1 if file.modified else now for file in delivery.files + delivery.checksums)
+
+
+def _dates(stamp: str) -> list[str]:
+    return re.findall(r":\d+:(\d+)", stamp)

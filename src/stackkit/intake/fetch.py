@@ -1,24 +1,32 @@
-"""Downloads a delivery whole and unchanged."""
+"""Downloads a delivery whole and unchanged, and keeps it. Some servers let each file be downloaded only once."""
 
 from __future__ import annotations
 
 import asyncio
-import gzip
 import hashlib
 import logging
-import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+import re
+from collections.abc import Mapping
+from contextlib import aclosing
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from stackkit.intake.delivery import Delivery, Rest, checksum_problem, find
-from stackkit.intake.drop import BLOCK, Drop
-from stackkit.intake.reading import RefusedFile
-from stackkit.intake.reading.text import limit
+from psycopg import Connection
+
+from stackkit import settings
+from stackkit.intake import ledger, versions
+from stackkit.intake.content import stops_within_a_line, summary
+from stackkit.intake.delivery import Delivery, Finder, SettleTimer, age, plain_name
+from stackkit.intake.location import CHECKSUM, ExpectedFile
+from stackkit.intake.stores import open_store
+from stackkit.intake.stores.base import Absent, Denied, RemoteFile, Store, Unreachable
+from stackkit.intake.versions import Download, Version
 
 ATTEMPTS = 5
+CHECKSUM_BYTES = 65536
+SECOND_LOOK = 1  # Seconds.
 log = logging.getLogger(__name__)
 
 
@@ -26,85 +34,145 @@ class Unsteady(Exception):
     """The file changed or vanished while it was being fetched."""
 
 
-@dataclass(frozen=True)
-class Download:
-    delivery: Delivery
-    local: Path | None  # None if it was too large to fetch.
-    sha256: str | None = None
-    mismatch: str | None = None  # What is wrong with its .sha256.
-    problem: str | None = None  # Any other reason not to read it.
-
-    def readable(self) -> Path:
-        if self.mismatch or self.problem or not self.local:
-            raise RefusedFile(str(self.mismatch or self.problem))
-        return self.local
+def fetch(db: Connection, expected: ExpectedFile) -> Version:
+    """Keep what the store has now, and return the version to load: a kept one if the file has left the store."""
+    with db.transaction():
+        ledger.lock(db, expected)  # Of two fetches at once, the one that writes last has the newer file.
+        error = asyncio.run(_fetch(db, expected))
+    if error:
+        raise error
+    return current_version(db, expected)
 
 
-@contextmanager
-def fetched(conn_id: str, path: str) -> Iterator[Download]:
-    """The period's file, in a temporary folder."""
+def current_version(db: Connection, expected: ExpectedFile) -> Version:
+    version = versions.current(versions.of(db, expected))
+    if not version or not (version.kept or version.problem):
+        raise Unsteady(
+            f"{expected.path} has left the server, and no copy of it is kept. Rows loaded earlier stay. "
+            "Have it sent again."
+        )
+    return version
+
+
+async def _fetch(db: Connection, expected: ExpectedFile) -> Exception | None:
+    """An error is returned, not raised, so that what was kept before it is committed."""
+    timer, known = SettleTimer(), versions.of(db, expected)
+    try:
+        async with open_store(expected.root, expected.conn_id) as store:
+            for _ in range(ATTEMPTS):
+                delivery = await Finder(store).find(expected, known[-1].files if known else ())
+                if not delivery or delivery.lacks:
+                    return None
+                if remaining := timer.remaining(delivery):
+                    await asyncio.sleep(remaining + 0.01)
+                elif await receive(db, store, expected, delivery, timer, renew=True):
+                    return None
+                else:
+                    log.info("%s changed during the download. Fetching it again.", delivery.path)
+    except (Unreachable, Denied) as error:
+        return error
+    return Unsteady(f"{expected.path} keeps changing. It is loaded once it has come to rest.")
+
+
+async def receive(
+    db: Connection, store: Store, expected: ExpectedFile, delivery: Delivery, timer: SettleTimer, renew: bool
+) -> bool:
+    """False if the delivery changed meanwhile. The caller holds the period's lock, and commits even after an error."""
+    most = settings.get("INTAKE_MAX_BYTES")
+    if large := next((file for file in delivery.files if file.size > most), None):
+        problem = (
+            f"{large.path} has {large.size:,} bytes, over the limit of {most:,}. "
+            "Have it split, or raise INTAKE_MAX_BYTES."
+        )
+        versions.keep(db, expected, Download(delivery.stamp, delivery.files, [], None, problem), renew)
+        return True
+    seen_before = any(version.stamp == delivery.stamp for version in versions.of(db, expected)[-1:])
     with TemporaryDirectory(prefix="intake-") as folder:
-        yield asyncio.run(_fetch(conn_id, path, Path(folder)))
+        copies: dict[RemoteFile, Path] = {}
+        try:
+            for number, file in enumerate(delivery.checksums + delivery.files):
+                target = Path(folder, str(number))
+                if not await _download(store, file, target, most if file in delivery.files else CHECKSUM_BYTES):
+                    return False
+                copies[file] = target
+            patience = 0 if seen_before else _patience(delivery, copies) - timer.watched(delivery)
+            if await _has_changed(store, delivery, patience):
+                return False
+        except (Unreachable, Denied):
+            # The store may already have removed what was read whole.
+            if not seen_before and any(file in copies for file in delivery.files):
+                versions.keep(db, expected, _examine(delivery, copies), renew)
+            raise
+        versions.keep(db, expected, _examine(delivery, copies), renew)
+    return True
 
 
-async def _fetch(conn_id: str, path: str, folder: Path) -> Download:
-    rest = Rest()
-    async with Drop(conn_id) as drop:
-        for _ in range(ATTEMPTS):
-            delivery = await find(drop, path)
-            if not delivery:
-                raise Unsteady(f"{path} has left the server. Rows loaded earlier are kept. Have it sent again.")
-            if remaining := rest.remaining(delivery):
-                await asyncio.sleep(remaining + 0.01)
-            elif result := await download(drop, delivery, path, folder):
-                return result
-            else:
-                log.info("%s changed during the download. Fetching it again.", delivery.path)
-    raise Unsteady(f"{path} keeps changing. It is loaded once it has come to rest.")
+async def _download(store: Store, file: RemoteFile, target: Path, most: int) -> bool:
+    """Whether all of it came, as far as its size tells."""
+    try:
+        with target.open("wb") as output:
+            async with aclosing(store.read(file.path)) as blocks:
+                async for block in blocks:
+                    output.write(block)
+                    if output.tell() > most:
+                        return file.size > most  # A checksum file's beginning will do. Any other has grown.
+            return output.tell() >= file.size
+    except Absent:
+        return False
 
 
-async def download(drop: Drop, delivery: Delivery, path: str, folder: Path) -> Download | None:
-    """None if the delivery changed meanwhile."""
-    most = limit("INTAKE_MAX_BYTES")
-    for file in delivery.files:
-        if file.size > most:
-            problem = (
-                f"{file.path} has {file.size:,} bytes, over the limit of {most:,}. "
-                "Have it split, or raise INTAKE_MAX_BYTES."
-            )
-            return Download(delivery, None, problem=problem)
-    copies = [folder / PurePosixPath(file.path).name for file in delivery.files]
-    hashes = {}
-    for file, copy in zip(delivery.files, copies, strict=True):
-        with copy.open("wb") as target:
-            hashes[file.path] = await drop.download(file, target)
-    mismatch = await checksum_problem(drop, delivery, hashes)
-    if await find(drop, path) != delivery:
-        return None
-    sha256 = hashes[delivery.path]
-    if len(copies) > 1 and fingerprint(content_of(copies[0])) != fingerprint(content_of(copies[1])):
-        problem = f"{path} and {path}.gz are both on the server and differ. Delete the wrong one."
-        return Download(delivery, copies[0], sha256, mismatch, problem)
-    return Download(delivery, copies[0], sha256, mismatch)
+def _patience(delivery: Delivery, copies: Mapping[RemoteFile, Path]) -> float:
+    """For how long to see it unchanged ourselves. Some servers set a file's date only when the upload ends."""
+    settle: float = settings.get("INTAKE_SETTLE_TIME")
+    if delivery.checksums:
+        return 0
+    if any(stops_within_a_line(copies[file]) for file in delivery.files):
+        return settle
+    return min(settle, SECOND_LOOK) if age(delivery) < settings.get("INTAKE_LONG_PAST") else 0
 
 
-def content_of(path: Path) -> Iterator[bytes]:
-    """A file's unpacked bytes, as far as they can be unpacked and a little past the size limit at most."""
-    with path.open("rb") as raw, suppress(EOFError, gzip.BadGzipFile, zlib.error):
-        stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-        size, most = 0, limit("INTAKE_MAX_BYTES")
-        while size <= most and (block := stream.read1(BLOCK)):
-            size += len(block)
-            yield block
+async def _has_changed(store: Store, delivery: Delivery, after: float) -> bool:
+    await asyncio.sleep(max(0, after))
+    finder = Finder(store)
+    # One that is gone has not changed: the server removes what has been downloaded.
+    return any([await finder.stat(file.path) not in (None, file) for file in delivery.files + delivery.checksums])
 
 
-def fingerprint(blocks: Iterable[bytes], first: int | None = None) -> tuple[int, str]:
-    """The size and hash of all the bytes, or of the `first` so many."""
-    size, digest = 0, hashlib.sha256()
-    for block in blocks:
-        part = block if first is None else block[: first - size]
-        size += len(part)
-        digest.update(part)
-        if size == first:
-            break
-    return size, digest.hexdigest()
+def _examine(delivery: Delivery, copies: Mapping[RemoteFile, Path]) -> Download:
+    fetched = [file for file in delivery.files if file in copies]
+    hashes = {file: _sha256(copies[file]) for file in fetched}
+    forms = [list(same) for _, same in groupby(fetched, plain_name)]  # Of each file: plain, gzipped or both.
+    files = [same[0] for same in forms]
+    listed = "".join(f"{hashes[file]}  {plain_name(file)}\n" for file in files)
+    sha256 = hashes[files[0]] if len(files) == 1 else hashlib.sha256(listed.encode()).hexdigest()
+    download = Download(delivery.stamp, files, [copies[file] for file in files], sha256)
+    if len(fetched) < len(delivery.files):
+        problem = f"Only {len(fetched)} of {len(delivery.files)} files could be fetched. Have them all sent again."
+        return replace(download, stamp="", problem=problem)
+    checksums = {checksum.path.removesuffix(CHECKSUM): copies[checksum] for checksum in delivery.checksums}
+    for file in fetched:
+        if file.path in checksums and (problem := _mismatch(file.path, hashes[file], checksums[file.path])):
+            return replace(download, problem=problem, mismatch=True)
+    for same in forms:
+        if len(same) > 1 and summary(copies[same[0]]) != summary(copies[same[1]]):
+            problem = f"{same[0].path} and {same[1].path} are both on the server and differ. Delete the wrong one."
+            return replace(download, problem=problem)
+    return replace(download, vouched=all(any(file.path in checksums for file in same) for same in forms))
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _mismatch(path: str, sha256: str, checksum_file: Path) -> str | None:
+    # Without its NULs, UTF-16 as PowerShell writes it is ASCII.
+    stated = re.findall(rb"\b[0-9a-f]{64}\b", checksum_file.read_bytes().replace(b"\0", b"").lower())
+    if not stated:
+        return f"{path}{CHECKSUM} holds no SHA-256. Send it as sha256sum writes it, or delete it."
+    if sha256.encode() not in stated:
+        return (
+            f"{path} does not match {path}{CHECKSUM}: its SHA-256 is {sha256}. "
+            "The upload is unfinished or damaged, or the checksum is an old one. Have both sent again."
+        )
+    return None

@@ -5,20 +5,19 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from airflow.providers.sftp.sensors.sftp import SFTPSensor
 from airflow.sdk.exceptions import AirflowFailException, AirflowSensorTimeout, AirflowSkipException
 
+from stackkit import settings
 from stackkit.days import run_period
-from stackkit.intake import settings
-from stackkit.intake.drop import Unreachable
-from stackkit.intake.waiting import FileTrigger, Lookout, Sight
-
-if TYPE_CHECKING:
-    from stackkit.intake.source import Source
+from stackkit.intake.declaration import Declaration
+from stackkit.intake.location import ExpectedFile
+from stackkit.intake.stores.base import Denied, Unreachable
+from stackkit.intake.waiting import FilePoller, FileStatus, FileTrigger
 
 LINGER = 3  # Seconds. Deferring and resuming would take longer.
 LATER = "When a complete file arrives, this runs again by itself."
@@ -30,43 +29,70 @@ class FileSensor(SFTPSensor):
     # The keeper cannot import DAG files. It finds `watch` in the serialised DAG.
     template_fields: Sequence[str] = (*SFTPSensor.template_fields, "watch")
 
-    def __init__(self, *, source: Source, **kwargs: Any) -> None:
-        super().__init__(path=source.path, sftp_conn_id=source.sftp_conn_id, deferrable=True, **kwargs)
+    def __init__(self, *, source: Declaration, **kwargs: Any) -> None:
+        super().__init__(path=source.path, sftp_conn_id=source.location.conn_id, deferrable=True, **kwargs)
         self.source = source
         self.warehouse_conn_id = source.warehouse_conn_id
-        self.watch = source.watch
+        self.watch = source.location.to_json()
 
     def execute(self, context: Any) -> str:
         began = time.time()
-        path = self.source.slot(run_period(context)).path
-        sight = asyncio.run(Lookout(self.sftp_conn_id, path).look(linger=LINGER))
+        return self._proceed(context, asyncio.run(FilePoller(self._expected(context)).look(LINGER)), began)
+
+    def execute_complete(self, context: Any, event: Any = None) -> Any:
+        status = FileStatus(**{name: value for name, value in event.items() if name != "timed_out"})
+        if event["timed_out"]:
+            self._time_out(context, status)
+        return self._proceed(context, status, time.time())
+
+    def _expected(self, context: Any) -> ExpectedFile:
+        return self.source.location.expected(run_period(context))
+
+    def _proceed(self, context: Any, status: FileStatus, began: float) -> str:
+        if status.state in ("missing", "incomplete") or status.has_checksum:
+            status = self._consult_copy(self._expected(context), status)
         wait_while = self._worth_waiting_for(context)
-        if sight.state not in (*wait_while, "unreachable"):
-            return self._conclude(context, sight)
+        if status.state not in (*wait_while, "unreachable"):
+            return self._conclude(context, status)
         deadline = self._deadline(context, began)
         if time.time() >= deadline:
-            self._time_out(context, sight)
-        if sight.state == "unreachable":
-            raise Unreachable(sight.detail)
-        left = deadline - time.time()
-        self.log.info("%s Waiting up to %.0f s more.", sight.detail, left)
+            self._time_out(context, status)
+        if status.state == "unreachable":
+            self._record(context, status)
+            raise Unreachable(status.detail)
+        left, expected = deadline - time.time(), self._expected(context)
+        self.log.info("%s Waiting up to %.0f s more.", status.detail, left)
+        arguments = (wait_while, deadline, self.poke_interval, asdict(status), asdict(expected))
         self.defer(
-            trigger=FileTrigger(self.sftp_conn_id, path, wait_while, deadline, self.poke_interval, asdict(sight)),
+            trigger=FileTrigger(expected.conn_id, expected.path, *arguments),
             method_name="execute_complete",
             timeout=timedelta(seconds=left + 30),  # Only matters if no triggerer runs.
         )
 
-    def execute_complete(self, context: Any, event: Any = None) -> Any:
-        sight = Sight(event["state"], event["detail"])
-        if event["timed_out"]:
-            self._time_out(context, sight)
-        return self._conclude(context, sight)
+    def _consult_copy(self, expected: ExpectedFile, status: FileStatus) -> FileStatus:
+        """A kept copy stands in for a file that has gone. To compare a file with its checksum, it is kept first."""
+        from stackkit.intake import ledger
+        from stackkit.intake.fetch import Unsteady, current_version, fetch
+
+        with ledger.connect(self.warehouse_conn_id) as db:
+            try:
+                version = fetch(db, expected) if status.has_checksum else current_version(db, expected)
+            except Unsteady as error:
+                return FileStatus("growing", str(error)) if status.has_checksum else status
+            except (Unreachable, Denied) as error:
+                return FileStatus("denied" if isinstance(error, Denied) else "unreachable", str(error))
+        if version.mismatch and not version.chosen_at:
+            return replace(status, state="mismatch", detail=str(version.problem))
+        if status.state == "ready" or not version.kept:
+            return status
+        self.log.info("%s The copy that came on %s is used.", status.detail, version.received_at.date())
+        return FileStatus("ready", expected.path if expected.several == "all" else version.files[0].path)
 
     def _worth_waiting_for(self, context: Any) -> list[str]:
         period = run_period(context)
-        if time.time() - period.end.timestamp() > settings.number("INTAKE_LONG_PAST"):
+        if time.time() - period.end.timestamp() > settings.get("INTAKE_LONG_PAST"):
             return ["growing"]
-        return ["growing", "mismatch"] if self.source.excuse(period.day) else ["growing", "mismatch", "missing"]
+        return ["growing", "mismatch", "incomplete", *([] if self.source.skip_reason(period.day) else ["missing"])]
 
     def _deadline(self, context: Any, began: float) -> float:
         # Retries keep max_tries and so share the clock. Clearing the task raises it, which starts a new one.
@@ -77,27 +103,25 @@ class FileSensor(SFTPSensor):
             store.set("clock", clock)
         return float(clock["began"] + self.timeout)
 
-    def _conclude(self, context: Any, sight: Sight) -> str:
-        if sight.state == "ready":
-            self.log.info("%s is complete.", sight.detail)
-            return sight.detail
-        if sight.state == "unreachable":
-            raise Unreachable(sight.detail)
-        if sight.state == "denied":
-            raise AirflowFailException(sight.detail)
-        self._record_missing(context, sight)
-        if sight.state == "missing" and (excuse := self.source.excuse(run_period(context).day)):
-            raise AirflowSkipException(f"{sight.detail} {excuse} {LATER}")
-        raise AirflowFailException(f"{sight.detail} Its period is long past, so it is not waited for. {LATER}")
+    def _conclude(self, context: Any, status: FileStatus) -> str:
+        if status.state == "ready":
+            self.log.info("%s is complete.", status.detail)
+            return status.detail
+        self._record(context, status)
+        if status.state == "denied":
+            raise AirflowFailException(status.detail)
+        if status.state == "missing" and (reason := self.source.skip_reason(run_period(context).day)):
+            raise AirflowSkipException(f"{status.detail} {reason} {LATER}")
+        raise AirflowFailException(f"{status.detail} Its period is long past, so it is not waited for. {LATER}")
 
-    def _time_out(self, context: Any, sight: Sight) -> NoReturn:
-        self._record_missing(context, sight)
-        raise AirflowSensorTimeout(f"Gave up after {self.timeout:g} s. {sight.detail} {LATER}")
+    def _time_out(self, context: Any, status: FileStatus) -> NoReturn:
+        self._record(context, status)
+        raise AirflowSensorTimeout(f"Gave up after {self.timeout:g} s. {status.detail} {LATER}")
 
-    def _record_missing(self, context: Any, sight: Sight) -> None:
-        """So that a file that comes back unchanged still counts as news."""
+    def _record(self, context: Any, status: FileStatus) -> None:
+        """So that the keeper runs the period again when the file or the server is back, even unchanged."""
         from stackkit.intake import ledger
 
+        outcome = "unreachable" if status.state in ("unreachable", "denied") else "missing"
         with ledger.connect(self.warehouse_conn_id) as db:
-            slot = self.source.slot(run_period(context))
-            ledger.record(db, slot, "missing", run=ledger.run_of(context), detail=sight.detail)
+            ledger.record(db, self._expected(context), outcome, run=ledger.run_of(context), detail=status.detail)

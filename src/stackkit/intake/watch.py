@@ -1,123 +1,180 @@
-"""Finds files that arrived or changed after their run ended, by comparing the server with the ledger."""
+"""Finds files that arrived or changed after their run ended, by comparing a store with the ledger."""
 
 from __future__ import annotations
 
 import asyncio
-import json
-import logging
+import re
 import time
-from collections.abc import Collection
-from contextlib import closing
-from dataclasses import dataclass
-from datetime import datetime
-from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from psycopg import Connection
 
-from stackkit import alerts
-from stackkit.intake import ledger, settings
-from stackkit.intake.delivery import Delivery, Rest
-from stackkit.intake.drop import Denied, Drop, Unreachable
-from stackkit.intake.fetch import Download, content_of, download, fingerprint
-from stackkit.intake.naming import Slot, slot_of
-from stackkit.periods import Cadence
+from stackkit import alerts, settings
+from stackkit.intake import ledger, versions
+from stackkit.intake.delivery import Delivery, Finder, SettleTimer, stamp_of
+from stackkit.intake.fetch import receive
+from stackkit.intake.ledger import HELD, TO_RUN, LedgerEntry
+from stackkit.intake.location import ExpectedFile
+from stackkit.intake.replacing import accepted_version, objection, same_content
+from stackkit.intake.stores import open_store
+from stackkit.intake.stores.base import Denied, Forbidden, Unreachable
+from stackkit.intake.versions import Version
 
-REPORTED = {"broken_resend": "Broken re-send", "bad_checksum": "Wrong checksum"}
-log = logging.getLogger(__name__)
-_rest = Rest()
-
-
-@dataclass(frozen=True)
-class Change:
-    period_start: datetime
-    signature: str  # The same for as long as this is the same news.
-    reason: str
+NOT_FETCHED = ("incomplete", "unreadable")
+MOST_ERRORS = 3  # In a round. One bad file must not hide the others, nor a dead server take all day.
+HOUR, MONTH = 3600, 30 * 86400
 
 
-def changed_files(watch: str, cadence: Cadence, ran: Collection[datetime]) -> list[Change]:
-    """The periods among `ran` that should run again. Raises if a server is out of reach."""
-    source = json.loads(watch)
-    slots = {start: slot_of(source["name"], source["path"], cadence.period_at(start)) for start in sorted(ran)}
-    if not slots:
-        return []
-    with ledger.connect(source["warehouse_conn_id"]) as db:
-        return asyncio.run(_changes(db, source, slots))
+@dataclass
+class Round:
+    """Whether each period that was looked at is settled. One that is not needs another look soon."""
+
+    settled: dict[str, bool] = field(default_factory=dict)
+    error: Exception | None = None
 
 
-async def _changes(db: Connection, source: dict[str, Any], slots: dict[datetime, Slot]) -> list[Change]:
-    changes = []
-    stop_at = time.monotonic() + settings.number("INTAKE_LOOK_TIMEOUT")
-    async with Drop(source["sftp_conn_id"]) as drop:
-        found = await drop.listing({str(PurePosixPath(slot.path).parent) for slot in slots.values()})
-        present = {start: it for start, slot in slots.items() if (it := Delivery.among(found, slot.path))}
-        entries = ledger.latest(db, source["name"], [slots[start].period for start in present])
-        for start, delivery in present.items():
-            entry = entries.get(slots[start].period)
-            if not entry or entry.version != delivery.version:
-                if _rest.remaining(delivery) or time.monotonic() > stop_at:
-                    continue  # Until the next round.
-                entry = await _examine(db, drop, slots[start], delivery)
-            if entry and entry.outcome == "changed":
-                changes.append(Change(start, f"{entry.id} {entry.version}", entry.detail or ""))
-    return changes
+class SourceWatcher:
+    """Looks at one source, round after round, and writes what it finds into the ledger."""
 
+    def __init__(self, dag_id: str) -> None:
+        self.dag_id = dag_id
+        self._timer = SettleTimer()
+        self._old_rereads = 0
 
-async def _examine(db: Connection, drop: Drop, slot: Slot, delivery: Delivery) -> ledger.Entry | None:
-    """Record what a new version is, so that each is downloaded and reported once."""
-    with db.transaction(), TemporaryDirectory(prefix="intake-") as folder:
-        if not ledger.try_lock(db, slot):
-            return None  # A run is loading it.
-        entry = ledger.last(db, slot)
-        if entry and entry.version == delivery.version:
-            return entry
-        try:
-            file = await download(drop, delivery, slot.path, Path(folder))
-        except Denied as error:
-            # The run will fail with this message, and one unreadable file must not hide the others.
-            file = Download(delivery, None, problem=str(error))
-        except Unreachable as error:
-            log.warning("%s It is tried again in the next round.", error)
-            return None
-        if not file:
-            return None
-        outcome, detail = _judge(db, slot, file)
-        ledger.record(db, slot, outcome, delivery, sha256=file.sha256, detail=detail)
-        if outcome in REPORTED:
-            log.warning("%s", detail)
-            await asyncio.to_thread(alerts.send, f"{REPORTED[outcome]}: {delivery.path}", detail)
-        return ledger.last(db, slot)
+    def look(self, db: Connection, recent: Sequence[ExpectedFile], older: Sequence[ExpectedFile] = ()) -> Round:
+        result = Round()
+        self._old_rereads = 1
+        if recent or older:
+            try:
+                asyncio.run(self._look(db, recent, older, result))
+            except (Unreachable, Denied) as error:
+                result.error = error
+        return result
 
+    async def _look(
+        self, db: Connection, recent: Sequence[ExpectedFile], older: Sequence[ExpectedFile], result: Round
+    ) -> None:
+        periods, errors, seen_a_file = [*recent, *older], 0, False
+        stop_at = time.monotonic() + settings.get("INTAKE_LOOK_TIMEOUT")
+        async with open_store(periods[0].root, periods[0].conn_id) as store:
+            finder = Finder(store)
+            for number, expected in enumerate(periods):
+                is_recent = number < len(recent)
+                # The rest wait for the next round, but each round gets further than the recent ones.
+                if errors == MOST_ERRORS or (number > len(recent) and time.monotonic() > stop_at):
+                    break
+                try:
+                    known = versions.of(db, expected)
+                    delivery = await finder.find(expected, known[-1].files if known else ())
+                    settled = await self._compare(db, finder, expected, delivery, is_recent)
+                except Unreachable as error:
+                    errors, result.error = errors + 1, result.error or error
+                else:
+                    seen_a_file |= bool(delivery)
+                    result.settled[expected.period] = settled
+        if finder.denial and not seen_a_file and len(periods) > 1:
+            raise Denied(finder.denial)
 
-def _judge(db: Connection, slot: Slot, file: Download) -> tuple[str, str]:
-    path = file.delivery.path
-    if file.mismatch:
-        return "bad_checksum", f"{file.mismatch} Nothing was loaded."
-    if file.problem or not file.local:
-        return "changed", str(file.problem)
-    attempt = ledger.last(db, slot, ledger.BY_RUNS)
-    if attempt and attempt.sha256 == file.sha256 and _only_touched(attempt, file.delivery):
-        return "unchanged", f"{path} was sent again with the same content."
-    accepted_size = ledger.kept_size(db, slot)
-    if accepted_size is None:
-        return "changed", f"{path} arrived, or changed, after its run had ended."
-    size, digest = fingerprint(content_of(file.local), first=accepted_size + 1)
-    with closing(ledger.kept_copy(db, slot)) as accepted:
-        begins_alike = size <= accepted_size and fingerprint(accepted, first=size) == (size, digest)
-    if begins_alike and size < accepted_size and not file.delivery.checksums:
-        return "broken_resend", (
-            f"{path} is now only the first {size:,} of the {accepted_size:,} bytes that were loaded, so the "
-            f"rows of {slot.period} were left as they are. Have it sent again. If the shorter file is right, "
-            "put a matching .sha256 beside it or clear the run."
-        )
-    if begins_alike and size == accepted_size and attempt and attempt.outcome in ledger.ACCEPTED:
-        return "unchanged", f"{path} was sent again with the same content."
-    return "changed", f"{path} changed after it was loaded."
-
-
-def _only_touched(attempt: ledger.Entry, delivery: Delivery) -> bool:
-    """A refusal may have been about a checksum or a second file, and then it matters that those changed."""
-    if attempt.outcome in ledger.ACCEPTED:
+    async def _compare(
+        self, db: Connection, finder: Finder, expected: ExpectedFile, delivery: Delivery | None, is_recent: bool
+    ) -> bool:
+        """Bring the ledger up to date with the store. False if that has to wait."""
+        error = None
+        with db.transaction():
+            if not ledger.try_lock(db, expected):
+                return False  # A run is loading it.
+            last, newest = ledger.last(db, expected), next(reversed(versions.of(db, expected)), None)
+            # An entry of release 0.1 may be about a file of which there is no version.
+            stamp = last.stamp if last and last.stamp and not last.version_id else newest and newest.stamp
+            unsure = bool(last and last.outcome in ("missing", *NOT_FETCHED))
+            is_news = bool(delivery and (delivery.stamp != stamp or unsure))
+            if delivery and is_news and self._timer.remaining(delivery, expected.quiet):
+                return False
+            if delivery and delivery.lacks:
+                if any(stamp_of(file) not in (stamp or "") for file in delivery.files) and newest:
+                    self._record(db, expected, "incomplete", None, f"{delivery.lacks} Nothing new was loaded.")
+                    return True
+                is_news = False
+            elif delivery and (is_news or self._reread_is_due(delivery, newest, is_recent)):
+                try:
+                    if not await receive(db, finder.store, expected, delivery, self._timer, renew=False):
+                        return False
+                except Forbidden as denial:
+                    self._record(db, expected, "unreadable", None, str(denial))
+                    return True
+                except Unreachable as outage:
+                    error = outage  # What was read whole before it is committed.
+            if delivery:
+                self._timer.forget(delivery)
+            if not error:
+                self._review(db, expected, is_news or bool(last and last.outcome in NOT_FETCHED))
+        if error:
+            raise error
         return True
-    return not delivery.checksums and (attempt.version or "").rpartition(":")[0] == delivery.version.rpartition(":")[0]
+
+    def _reread_is_due(self, delivery: Delivery, newest: Version | None, is_recent: bool) -> bool:
+        """SFTP shows only size and date, and `put -p` can leave both as they were."""
+        if not newest or all(file.tag for file in delivery.files):
+            return False
+        now = datetime.now(UTC)
+        unread, age = (now - newest.read_at).total_seconds(), (now - newest.received_at).total_seconds()
+        if is_recent:  # The more seldom, the longer it has been the same, and the larger it is.
+            return unread >= max(min(age / 10, HOUR), newest.size / 100_000)
+        if unread < MONTH or not self._old_rereads:
+            return False
+        self._old_rereads -= 1
+        return True
+
+    def _review(self, db: Connection, expected: ExpectedFile, touched: bool) -> None:
+        """Say in the ledger what the current version amounts to, once."""
+        version, entries = versions.current(versions.of(db, expected)), ledger.entries(db, expected)
+        if version and (touched or all(entry.version_id != version.id for entry in entries)):
+            self._record(db, expected, *_judge(db, expected, version, entries))
+        elif touched:
+            self._record(db, expected, "unchanged", None, f"{expected.path} has left the server.")
+
+    def _record(
+        self, db: Connection, expected: ExpectedFile, outcome: str, version: Version | None, detail: str
+    ) -> None:
+        last = ledger.last(db, expected)
+        said_before = last and (last.outcome, last.sha256) == (outcome, version and version.sha256)
+        if last and said_before and outcome != "unchanged" and last.version_id == (version and version.id):
+            return
+        ledger.record(db, expected, outcome, version, detail=detail)
+        run_said_so = last and last.outcome in ledger.BY_RUNS and detail in (last.detail or "")
+        if outcome in HELD and not (said_before or run_said_so):
+            alerts.send(f"{HELD[outcome]}: {version.name if version else expected.path}", detail, dag_id=self.dag_id)
+
+
+def _judge(
+    db: Connection, expected: ExpectedFile, version: Version, entries: Sequence[LedgerEntry]
+) -> tuple[str, Version, str]:
+    if (found := objection(db, expected, version)) and found.outcome in HELD:
+        return found.outcome, version, found.detail
+    # What the last run made of the period, unless it has yet to run again.
+    attempt = next((each for each in entries if each.outcome in (*ledger.BY_RUNS, *TO_RUN, "unreachable")), None)
+    same = "unchanged", version, f"{version.name} was sent again with the same content."
+    if attempt and attempt.outcome == "refused" and _only_touched(attempt, version):
+        return same
+    if found:
+        return "changed", version, found.detail  # The run fails with this message.
+    accepted = accepted_version(db, expected)
+    is_loaded = attempt and attempt.outcome in ledger.ACCEPTED
+    if (
+        attempt
+        and is_loaded
+        and (attempt.sha256 == version.sha256 or (accepted and same_content(db, accepted, version)))
+    ):
+        return same
+    how = "changed after it was loaded" if accepted else "arrived, or changed, after its run had ended"
+    return "changed", version, f"{version.name} {how}."
+
+
+def _only_touched(attempt: LedgerEntry, version: Version) -> bool:
+    """A refusal may have been about a checksum or a second file, and then it matters that those changed."""
+    before, now = (
+        re.sub(r"(?<!\.sha256)(:\d+):\d+(/\S+)?", r"\1", stamp or "") for stamp in (attempt.stamp, version.stamp)
+    )
+    return (attempt.sha256, before) == (version.sha256, now)

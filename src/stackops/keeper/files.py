@@ -1,10 +1,14 @@
 """Runs a period again when its file arrives late or changes."""
 
 import logging
+from datetime import UTC, datetime
 
 from sqlalchemy import text
 
-from stackkit.intake.watch import changed_files
+from stackkit.intake import ledger
+from stackkit.intake.location import Location
+from stackkit.intake.reruns import rerun_for
+from stackkit.intake.watch import SourceWatcher
 from stackops.pipelines.looking import View
 from stackops.pipelines.rerun import run_again
 from stackops.pipelines.shapes import Shape
@@ -38,8 +42,16 @@ def _watch(view: View, shape: Shape, task_id: str) -> None:
     ran = set(session.scalars(RAN, dag))
     ran -= {cadence.period_of_run(*run).start for run in session.execute(UNDER_WAY, dag)}
     session.commit()  # The server may be slow, and an open transaction would hold up migrations.
-    for change in changed_files(shape.watches[task_id], cadence, ran):
-        period = cadence.period_at(change.period_start)
+    location = Location.from_json(shape.watches[task_id])
+    files = {period: location.expected(period) for period in map(cadence.period_of_date, ran)}
+    with ledger.connect(location.warehouse_conn_id) as db:
+        if error := SourceWatcher(shape.dag_id).look(db, list(files.values())).error:
+            raise error
+        now = datetime.now(UTC)
+        changes = {period: rerun_for(ledger.entries(db, file), False, now) for period, file in files.items()}
+    for period, change in changes.items():
+        if not change:
+            continue
         news = dag | {"task_id": task_id, "start": period.start, "signature": change.signature}
         if session.execute(FIRST_TIME, news).first() and run_again(View(session), shape.dag_id, period, change.reason):
             log.info("Running %s %s again: %s", shape.dag_id, cadence.label(period), change.reason)

@@ -99,11 +99,12 @@ def _sftp(vault: Vault) -> dict[str, dict[str, Any]]:
         raise Problem("With SFTP_HOST, also set SFTP_USER and SFTP_HOST_KEY (the server's public key).")
     if not vault.setting("SFTP_PORT", "22").isdecimal():
         raise Problem("SFTP_PORT must be a number.")
-    external = login(host, vault.setting("SFTP_USER"), "sftp_private_key", vault.setting("SFTP_HOST_KEY"))
+    # A line for each key, since the provider's own hooks read only the first two words.
+    host_keys = "\n".join(key.strip() for key in vault.setting("SFTP_HOST_KEY").split(","))
+    external = login(host, vault.setting("SFTP_USER"), "sftp_private_key", host_keys)
     external["port"] = int(vault.setting("SFTP_PORT", "22"))
     if password := vault.setting("SFTP_PASSWORD"):
-        external["password"] = password
-        del external["extra"]["private_key"]
+        external["password"] = password  # Beside the key: a server may ask for either, or for both.
     return {"sftp_default": external}
 
 

@@ -7,7 +7,7 @@ WITH gone AS (
 ), days AS (
     SELECT period, count(*) AS row_count, sum(amount) AS total FROM gone GROUP BY period
 ), copies AS (
-    DELETE FROM intake_copies WHERE source = 'sales' AND period IN (SELECT period FROM days)
+    DELETE FROM intake_versions WHERE source = 'sales' AND period IN (SELECT period FROM days)
 )
 INSERT INTO intake_ledger (source, period, outcome, file, size, sha256, version, row_count, total, detail)
 SELECT source, period, 'removed', file, size, sha256, version,

@@ -7,7 +7,7 @@ WITH gone AS (
 ), hours AS (
     SELECT period, count(*) AS row_count FROM gone GROUP BY period
 ), copies AS (
-    DELETE FROM intake_copies WHERE source = 'web_events' AND period IN (SELECT period FROM hours)
+    DELETE FROM intake_versions WHERE source = 'web_events' AND period IN (SELECT period FROM hours)
 )
 INSERT INTO intake_ledger (source, period, outcome, file, size, sha256, version, row_count, detail)
 SELECT source, period, 'removed', file, size, sha256, version,

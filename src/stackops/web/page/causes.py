@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 
-from stackkit.intake.naming import slot_of
+from stackkit.intake.location import Location
 from stackkit.links.link import Verdict
 from stackkit.periods import Period
 from stackops.pipelines.history import Run
@@ -121,6 +121,4 @@ def _first(run: Run, tasks: Collection[str], states: set[str]) -> str | None:
 
 
 def _file(watch: str, period: Period) -> str:
-    source = json.loads(watch)
-    name = PurePosixPath(slot_of(source["name"], source["path"], period).path).name
-    return f"{name} on {source['sftp_conn_id'].removesuffix('_default')}"
+    return Location.from_json(watch).describe(period)
