@@ -14,9 +14,9 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from stackkit.intake import ledger, load
 from stackkit.intake.archive import publish, write_draft
-from stackkit.intake.stores.sftp import SftpStore
 from stackkit.intake.fetch import fetch
 from stackkit.intake.reading import RefusedFile
+from stackkit.intake.stores.sftp import SftpStore
 from support.intake import (
     DAY,
     NAME,

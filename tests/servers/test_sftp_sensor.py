@@ -4,29 +4,25 @@ import asyncio
 import gzip
 import json
 import time
-from pkgutil import resolve_name
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
-from types import SimpleNamespace
+from functools import partial
+from pkgutil import resolve_name
 
 import pytest
-from airflow.sdk import DAG
 from airflow.sdk.exceptions import (
     AirflowFailException,
     AirflowSensorTimeout,
     AirflowSkipException,
-    TaskDeferred,
 )
 
-import stackkit
-from functools import partial
-from support import intake
 from stackkit.intake.location import ExpectedFile
 from stackkit.intake.stores import open_store
 from stackkit.intake.stores.base import Unreachable
-from stackkit.intake.waiting import FileTrigger, FilePoller
-from support.intake import OLD, ORDERS, checksum_file, orders_file, outcomes, period_of
+from stackkit.intake.waiting import FilePoller
+from support import intake
+from support.intake import OLD, ORDERS, checksum_file, orders_file, outcomes
 from support.sftp import new_key
 
 SATURDAY = date(2012, 3, 3)

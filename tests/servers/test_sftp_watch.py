@@ -8,15 +8,15 @@ import pytest
 
 from stackkit import alerts
 from stackkit.intake import ledger
+from stackkit.intake.reading import RefusedFile
 from stackkit.intake.stores.base import BLOCK, Unreachable
 from stackkit.intake.stores.sftp import SftpStore
-from stackkit.intake.reading import RefusedFile
 from support.intake import (
-    changes,
     DAY,
     NAME,
     OLD,
     ORDERS,
+    changes,
     checksum_file,
     create_orders,
     load_day,

@@ -3,8 +3,8 @@
 import asyncio
 import hashlib
 import json
-from types import SimpleNamespace
 from datetime import UTC, date, datetime, time
+from types import SimpleNamespace
 
 import psycopg
 import pytest
@@ -12,15 +12,14 @@ from airflow.sdk import DAG
 from airflow.sdk.exceptions import TaskDeferred
 
 import stackkit
-from stackkit.intake.waiting import FileTrigger
-
 from stackkit.intake import ledger, versions
 from stackkit.intake.choosing import accept
-from stackkit.intake.reruns import rerun_for
-from stackkit.intake.watch import SourceWatcher
 from stackkit.intake.load import load
 from stackkit.intake.reading import Column
+from stackkit.intake.reruns import rerun_for
 from stackkit.intake.source import Source
+from stackkit.intake.waiting import FileTrigger
+from stackkit.intake.watch import SourceWatcher
 from stackkit.periods import Cadence
 
 DAILY = Cadence("0 0 * * *")

@@ -6,11 +6,11 @@ from datetime import UTC, date, datetime, timedelta
 
 import jinja2
 import pytest
-
 from airflow.sdk import DAG
+
 import stackkit
-from stackkit.intake.location import Location, conflicts
 from stackkit.intake.delivery import newest
+from stackkit.intake.location import Location, conflicts
 from stackkit.intake.stores.base import RemoteFile
 from stackkit.periods import Cadence
 from support.intake import ORDERS
@@ -135,7 +135,11 @@ def test_a_files_name_tells_its_period(path, name, key):
 
 @pytest.mark.parametrize(
     ("dates", "winner"),
-    [({"o_0930.csv": 1, "o_0800.csv": 2}, "o_0930.csv"), ({"o_9.csv": 1, "o_10.csv": 1}, "o_10.csv"), ({"z.csv": 1, "a.csv": 2}, "a.csv")],
+    [
+        ({"o_0930.csv": 1, "o_0800.csv": 2}, "o_0930.csv"),
+        ({"o_9.csv": 1, "o_10.csv": 1}, "o_10.csv"),
+        ({"z.csv": 1, "a.csv": 2}, "a.csv"),
+    ],
 )
 def test_the_newest_is_told_by_the_numbers_in_the_names_or_else_by_date(dates, winner):
     assert newest([RemoteFile(name, 1, modified) for name, modified in dates.items()]).path == winner

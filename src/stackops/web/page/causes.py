@@ -1,10 +1,8 @@
 """Why a run waits or failed: follows its links upstream to the file or the task at the root."""
 
-import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import PurePosixPath
 
 from stackkit.intake.location import Location
 from stackkit.links.link import Verdict
