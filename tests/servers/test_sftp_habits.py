@@ -5,8 +5,7 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
+from datetime import timedelta
 
 import pytest
 
@@ -34,7 +33,6 @@ from support.intake import (
     orders_file,
     period_of,
     query,
-    watch,
 )
 from support.isolation import ROOT
 from support.quirky_sftp import quirky_server
@@ -184,7 +182,10 @@ def test_f5_a_correction_with_the_same_size_and_date_is_found(sftp_server, wareh
     put_p(FILE)
     load_day(DAY)
     put_p(orders_file(1, 2, 4))
-    query(warehouse, f"UPDATE intake_versions SET (received_at, read_at) = (SELECT t, t FROM (SELECT now() - interval '{loaded_ago}') AS s(t))")
+    query(
+        warehouse,
+        f"UPDATE intake_versions SET (received_at, read_at) = (SELECT t, t FROM (SELECT now() - interval '{loaded_ago}') AS s(t))",
+    )
 
     day = [ORDERS.location.expected(period_of(DAY))]
     with ledger.connect("warehouse") as db:

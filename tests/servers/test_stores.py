@@ -3,7 +3,6 @@
 import asyncio
 import gzip
 import io
-import json
 import os
 from dataclasses import replace
 from datetime import timedelta
@@ -15,7 +14,6 @@ from airflow.sdk.exceptions import AirflowFailException
 from stackkit.intake.reading import RefusedFile
 from stackkit.intake.stores import open_store
 from stackkit.intake.stores.base import Denied, Unreachable
-from stackkit.twins.scope import Scope, trigger_scope
 from support.intake import (
     DAY,
     NAME,
@@ -53,7 +51,10 @@ def place(request, tmp_path):
         put, remove = lambda name, content: server.put(f"in/{name}", content), lambda name: server.remove(f"in/{name}")
     else:
         root = f"file://{tmp_path}"
-        put, remove = lambda name, content: (tmp_path / name).write_bytes(content), lambda name: (tmp_path / name).unlink()
+        put, remove = (
+            lambda name, content: (tmp_path / name).write_bytes(content),
+            lambda name: (tmp_path / name).unlink(),
+        )
 
     def source(name="orders_%Y-%m-%d.csv", **fields):
         return replace(ORDERS, path=f"{root}/{name}", **fields)

@@ -1,8 +1,6 @@
 """Accepted rows are safe: from a file that is cut short, from a wrong correction, and from the upgrade."""
 
 import hashlib
-import os
-from dataclasses import replace
 
 import psycopg
 import pyarrow
@@ -28,7 +26,6 @@ from support.intake import (
     kept,
     load_day,
     orders_file,
-    outcomes,
     period_of,
     query,
 )
@@ -215,7 +212,9 @@ def upgrade(new_database, sftp_server, send, monkeypatch, tmp_path):
         db.execute("INSERT INTO orders SELECT %s, 'tea', generate_series(0, 9)", [DAY])
         for position, block in enumerate([TEN[:20], TEN[20:]]):
             packed = pyarrow.compress(block, "zstd", asbytes=True)
-            db.execute("INSERT INTO intake_copies VALUES ('orders', %s, %s, %s, %s)", [str(DAY), position, len(block), packed])
+            db.execute(
+                "INSERT INTO intake_copies VALUES ('orders', %s, %s, %s, %s)", [str(DAY), position, len(block), packed]
+            )
 
     def finish(*last_entry):
         stamp = last_entry and record(*last_entry)
