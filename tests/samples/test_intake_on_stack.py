@@ -67,6 +67,12 @@ def test_a_late_upload_that_stalls_is_finished_corrected_and_sent_again_broken(s
     wait_until(lambda: "broken_resend" in outcomes(stack, day), "the broken re-send to be recorded")
     assert figures(stack, day) == (20, 80)
 
+    assert stack.cli("backfill", "sales", "--from", day, "--to", day, "--rerun", check=False).returncode == 1
+    assert figures(stack, day) == (20, 80)
+
+    stack.cli("accept", "sales", day)
+    wait_for_figures(stack, day, (5, 20))
+
 
 @pytest.mark.long
 def test_an_upload_that_stalls_within_a_row_ends_with_all_its_rows(stack):

@@ -182,10 +182,8 @@ def test_f5_a_correction_with_the_same_size_and_date_is_found(sftp_server, wareh
     put_p(FILE)
     load_day(DAY)
     put_p(orders_file(1, 2, 4))
-    query(
-        warehouse,
-        f"UPDATE intake_versions SET (received_at, read_at) = (SELECT t, t FROM (SELECT now() - interval '{loaded_ago}') AS s(t))",
-    )
+    then = f"now() - interval '{loaded_ago}'"
+    query(warehouse, f"UPDATE intake_versions SET received_at = {then}, read_at = {then}")
 
     day = [ORDERS.location.expected(period_of(DAY))]
     with ledger.connect("warehouse") as db:

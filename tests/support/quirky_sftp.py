@@ -33,7 +33,7 @@ class Habits:
         os.utime(path, (time.time() - age,) * 2)
 
     def names(self):
-        return sorted(os.listdir(self.folder))
+        return sorted(path.name for path in self.folder.iterdir())
 
 
 def _server_classes(habits):
@@ -65,7 +65,7 @@ def _server_classes(habits):
         async def stat(self, path):
             habits.questions.append(path.decode())
             await asyncio.sleep(habits.delay)
-            if habits.denies_what_is_absent and not os.path.exists(self.map_path(path)):
+            if habits.denies_what_is_absent and not Path(os.fsdecode(self.map_path(path))).exists():
                 raise asyncssh.SFTPPermissionDenied("denied")
             attrs = asyncssh.SFTPAttrs.from_local(super().stat(path))
             if habits.date != "true":
@@ -75,7 +75,7 @@ def _server_classes(habits):
         def close(self, file):
             super().close(file)
             if habits.removes_downloads:
-                os.remove(file.name)
+                Path(os.fsdecode(file.name)).unlink()
 
     return Login, Files
 

@@ -120,6 +120,17 @@ def s3_beside(stack):
         yield server
 
 
+@contextmanager
+def connection_in(stack, conn_id, server):
+    """Adds the connection as the manual says, and removes it again."""
+    fields = json.loads(server.connection(conn_type="generic"))
+    stack.api.post("/connections", fields | {"connection_id": conn_id, "extra": json.dumps(fields["extra"])})
+    try:
+        yield
+    finally:
+        stack.sql(f"DELETE FROM connection WHERE conn_id = '{conn_id}'", "airflow")
+
+
 @pytest.fixture(scope="session")
 def shared_s3_server(tmp_path_factory):
     server, address, home = S3Server(), f"127.0.0.1:{free_port()}", tmp_path_factory.mktemp("s3")

@@ -125,7 +125,7 @@ def _options(extra: dict[str, Any]) -> dict[str, Any]:
     if pinned := extra.get("host_key"):
         keys = re.findall(r"(?:ssh|ecdsa)-\S+\s+[A-Za-z0-9+/=]+", pinned) or [f"ssh-rsa {pinned.strip()}"]
         options["known_hosts"] = "".join(f"* {key}\n" for key in keys).encode()
-    elif str(extra.get("no_host_key_check")).lower() == "true" or str(extra.get("known_hosts")).lower() == "none":
+    elif str(extra.get("no_host_key_check")).lower() == "true" or extra.get("known_hosts") == "none":
         options["known_hosts"] = None
     elif extra.get("known_hosts"):
         options["known_hosts"] = extra["known_hosts"]
