@@ -34,8 +34,16 @@ def files():
 
 def rows_in(files):
     return sorted(
-        (str(day), row["InvoiceNo"], row["StockCode"], row["Description"].strip(), int(row["Quantity"]))
-        + (Decimal(row["UnitPrice"]), row["CustomerID"].removesuffix(".0"), row["Country"])
+        (
+            str(day),
+            row["InvoiceNo"],
+            row["StockCode"],
+            row["Description"].strip(),
+            int(row["Quantity"]),
+            Decimal(row["UnitPrice"]),
+            row["CustomerID"].removesuffix(".0"),
+            row["Country"],
+        )
         for day, content in files.items()
         for row in csv.DictReader(io.StringIO(content.decode()))
     )

@@ -10,11 +10,16 @@ from airflow.sdk import DAG
 
 import stackkit
 from stackkit.intake.delivery import newest
+from stackkit.intake.ledger import LedgerEntry
 from stackkit.intake.location import Location, conflicts
+from stackkit.intake.placing import NoPlace, target_of
+from stackkit.intake.reruns import forgotten_run, rerun_for
 from stackkit.intake.stores.base import RemoteFile
 from stackkit.periods import Cadence
 from support.intake import ORDERS
+from support.isolation import ROOT
 
+NOON = datetime(2012, 3, 1, 12, tzinfo=UTC)
 HOURLY = replace(ORDERS, path="/in/%Y-%m-%dT%H.csv")
 
 
@@ -156,3 +161,68 @@ def test_a_mistyped_closed_day_shows_when_the_dag_is_built(monkeypatch):
 
     with pytest.raises(ValueError, match="ORDERS_CLOSED_DAYS has 'Sab'"):
         ORDERS.wait()
+
+
+def test_the_manuals_first_example_is_a_dag():
+    example = (ROOT / "docs/files.md").read_text().split("```python\n")[1].split("```")[0]
+    names = {}
+
+    exec(example.replace("stackkit.daily()):", "stackkit.daily()) as dag:"), names)
+
+    assert names["dag"].task_ids == ["wait_for_file", "load", "check"]
+
+
+ON_S3 = replace(ORDERS.location, name="returns", path="s3://bucket/%Y/returns_%m-%d.csv", conn_id="aws_default")
+
+
+@pytest.mark.parametrize(
+    ("name", "folder", "path", "key"),
+    [
+        ("orders_2012-03-01.csv.gz", "", "/sales/orders_2012-03-01.csv.gz", date(2012, 3, 1)),
+        ("orders_2012-03-01.csv", "/sales/", "/sales/orders_2012-03-01.csv", date(2012, 3, 1)),
+        ("orders_2012-03-01.csv", "partner", "/partner/orders_2012-03-01.csv", None),
+        ("returns_03-01.csv", "2012", "s3://bucket/2012/returns_03-01.csv", date(2012, 3, 1)),
+    ],
+)
+def test_an_upload_goes_to_the_source_that_its_name_fits(name, folder, path, key):
+    target = target_of(name, [ORDERS.location, ON_S3], folder=folder)
+
+    assert (target.path, target.key) == (path, key)
+
+
+def test_an_upload_that_fits_no_source_or_two_is_refused():
+    both = [ORDERS.location, replace(ORDERS.location, name="copy", path="/copy/orders_%Y-%m-%d.csv")]
+
+    with pytest.raises(NoPlace, match=r"(?s)fits no source.*orders: /sales/orders_%Y"):
+        target_of("orders.csv", both)
+    with pytest.raises(NoPlace, match=r"copy and orders\. Choose one with --source"):
+        target_of("orders_2012-03-01.csv", both)
+    assert target_of("orders_2012-03-01.csv", both, source="copy").path == "/copy/orders_2012-03-01.csv"
+
+
+def entry(outcome, minute):
+    return LedgerEntry(
+        outcome, None, None, None, None, None, "why", NOON + timedelta(minutes=minute), f"{outcome}{minute}"
+    )
+
+
+def test_f6_a_rerun_that_failed_in_an_outage_is_asked_for_again_ever_more_seldom():
+    entries = [entry("unreachable", 2), entry("unreachable", 1), entry("changed", 0)]
+    minutes = [NOON + timedelta(minutes=minute) for minute in range(3, 24 * 60)]
+
+    signatures = {rerun_for(entries, True, now).signature for now in minutes}
+
+    assert len(signatures) == 5
+    assert {rerun_for(entries, False, now).signature for now in minutes} == {"changed0"} - signatures
+
+
+def test_an_outage_that_a_retry_got_over_needs_no_rerun():
+    assert rerun_for([entry("loaded", 1), entry("unreachable", 0)], True, NOON) is None
+    assert rerun_for([entry("unreachable", 1), entry("loaded", 0)], False, NOON) is None
+
+
+def test_a_load_that_a_restored_airflow_has_forgotten_runs_again():
+    gap = [(NOON, NOON + timedelta(minutes=10))]
+
+    assert forgotten_run([entry("unchanged", 20), entry("loaded", 5)], gap)
+    assert not forgotten_run([entry("loaded", 11), entry("loaded", 5)], gap)

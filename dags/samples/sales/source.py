@@ -22,5 +22,6 @@ SALES = Source(
     period_column="invoiced_at",
     total="quantity * unit_price",
     checks=[Path(__file__).parent / "sql" / "no_samples_outside.sql"],
+    encoding="cp1252",  # What the shop's Excel saves. UTF-8 and UTF-16 are recognised all the same.
     closed_days_setting="SALES_CLOSED_DAYS",
 )

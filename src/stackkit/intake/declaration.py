@@ -50,7 +50,7 @@ class Declaration:
     quoting: Literal["double", "backslash", "none"] | None = None
     date_format: str | None = None
     timezone: str | None = None
-    footer: str | Literal[False] | None = None
+    footer: str | Sequence[str] | Literal[False] | None = None
     sheet: str | None = None
 
     def __post_init__(self) -> None:
