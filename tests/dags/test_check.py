@@ -24,7 +24,7 @@ from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
 from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
 from airflow.sdk import DAG, Asset, CronPartitionTimetable, TaskGroup, task
-from stackkit import create_test_dag, daily, hourly, monthly, wait_for, weekly
+from stackkit import Column, Source, create_test_dag, daily, hourly, monthly, wait_for, weekly
 
 def plain(schedule, zone="UTC", **options):
     return {"schedule": schedule, "start_date": pendulum.datetime(2024, 1, 1, tz=zone), **options}
@@ -312,6 +312,16 @@ def test_w5_a_link_to_an_upstream_that_began_on_the_22nd(dags, own, body, awaits
     expected = [f"The first run waits for sales {awaits}, which is before that DAG's first run."] * bool(awaits)
     assert [finding.problem for finding in check(folder, database())] == expected
     assert check(folder, database(first_runs={"sales": datetime(2025, 12, 1, tzinfo=UTC)})) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "said"),
+    [("shop", "other", "Two sources are named shop"), ("web", "sales", "both replace the rows"), ("web", "other", "")],
+)
+def test_f7_two_sources_with_one_name_or_table(dags, name, table, said):
+    source = 'Source("{}", "/{}_%Y-%m-%d.csv", [Column("A", "a")], table="{}", partition="day").wait()'.format
+    findings = check(dags(a=dag("a", source("shop", "a", "sales")), b=dag("b", source(name, "b", table))))
+    assert [(each.kind, said in each.problem) for each in findings] == [("source", True)] * bool(said)
 
 
 def test_w6_a_pool_that_does_not_exist(dags):

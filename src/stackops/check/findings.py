@@ -6,7 +6,7 @@ from textwrap import indent
 
 @dataclass(frozen=True)
 class Finding:
-    kind: str  # import, link, schedule, cycle or pool
+    kind: str  # import, link, schedule, cycle, source or pool
     file: str
     dag: str | None
     task: str | None

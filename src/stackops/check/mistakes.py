@@ -11,6 +11,7 @@ from stackops.check.parsing import Folder, Parsed
 from stackops.check.pools import missing_pools
 from stackops.check.references import Reference, missing, references
 from stackops.check.schedules import OTHER_SCHEDULE, never_meet
+from stackops.check.sources import conflicting_sources
 
 
 def mistakes(folder: Folder, facts: DatabaseFacts | None = None) -> list[Finding]:
@@ -22,6 +23,7 @@ def mistakes(folder: Folder, facts: DatabaseFacts | None = None) -> list[Finding
         *(finding for each in named for finding in missing(each, folder)),
         *(finding for each in sensors for finding in _of_schedules(each, folder.dags[each.target], facts)),
         *cycles(sensors, folder),
+        *conflicting_sources(folder),
         *(missing_pools(folder, facts.pools) if facts else ()),
     ]
 
