@@ -12,7 +12,7 @@ from airflow.sdk import DAG
 from samples.customer_segments.customer_segments_dag import dag
 from samples.customer_segments.transfer import SQL
 from samples.databricks_jobs.databricks_jobs_dag import dag as jobs_dag
-from stackkit.databricks.hook import PAID_CLUSTERS
+from stackkit.databricks.consent import PAID_CLUSTERS
 from support.databricks import drive, register  # noqa: F401
 
 # ruff: noqa: F811

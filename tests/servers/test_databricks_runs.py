@@ -1,15 +1,18 @@
 """The operators that start a run of their own, the volume and the probe, against the stand-in."""
 
+import asyncio
 import json
 import subprocess
 import sys
 from datetime import timedelta
 
+import aiohttp
 import pytest
 from airflow.sdk import task
 
 from stackkit.databricks import (
     DatabricksCreateJobsOperator,
+    DatabricksNotebookOperator,
     DatabricksRunNowOperator,
     DatabricksSubmitRunOperator,
     Volume,
@@ -17,6 +20,7 @@ from stackkit.databricks import (
 )
 from stackkit.databricks.hook import WorkspaceHook
 from stackkit.databricks.probe import problem_with
+from stackkit.databricks.trigger import RunTrigger
 from support.databricks import drive, register, scenario  # noqa: F401
 
 # ruff: noqa: F811
@@ -65,14 +69,67 @@ def test_a_retry_after_a_failure_and_a_clear_each_start_a_new_run(scenario, driv
 
 
 @pytest.mark.parametrize("deferrable", [False, pytest.param(True, marks=pytest.mark.long)])
-def test_repair_run_makes_the_task_succeed(scenario, drive, deferrable):
+def test_b5_repair_run_of_a_job_with_one_task_succeeds_by_a_new_run(scenario, drive, deferrable):
     run = drive(build(scenario, run_now, {"failures": 1}, repair_run=True, deferrable=deferrable))
 
     assert run.finish() == "success"
 
     assert results(scenario) == ["FAILED", "SUCCESS"]
     assert scenario.executions()[1]["result"] == "2013-03-01"
-    assert len(scenario.runs()) == 1
+    assert len(scenario.runs()) == 2
+
+
+def test_repair_run_repairs_only_what_failed(scenario, drive):
+    tasks = [
+        {"task_key": key, "notebook_task": scenario.notebook_task(key, failures=failures)}
+        for key, failures in (("fine", 0), ("shaky", 1))
+    ]
+    with scenario.dag() as dag:
+        job = DatabricksCreateJobsOperator(task_id="create", name="{{ dag.dag_id }}.work", tasks=tasks)
+        DatabricksRunNowOperator(task_id="work", job_id=job.output, repair_run=True, deferrable=False)
+
+    assert drive(dag).finish() == "success"
+    assert (sorted(results(scenario)), len(scenario.runs())) == (["FAILED", "SUCCESS", "SUCCESS"], 1)
+
+
+def test_b2_a_trigger_that_raises_in_the_last_try_cancels_the_run(scenario, drive):
+    run = drive(build(scenario, submit, {"hold": True}, retries=1))
+    for state, cancelled in (("up_for_retry", False), ("failed", True)):
+        assert run.attempt("work", triggerer=False) == "deferred"
+        assert run.resume("work", "__fail__", error="Trigger failure") == state
+        (started,) = scenario.runs()
+        assert started["state"]["user_cancelled_or_timedout"] is cancelled
+
+
+def test_b2_a_job_without_a_time_limit_gets_the_connections(scenario, drive, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_DATABRICKS_DEFAULT", scenario.workspace.connection(longest_run_hours=0.0001))
+    tasks = [{"task_key": "work", "notebook_task": scenario.notebook_task("work", hold=True)}]
+    job_id = scenario.workspace.post("/api/2.2/jobs/create", name=f"{scenario.dag_id}.work", tasks=tasks)["job_id"]
+    with scenario.dag(retries=4) as dag:
+        DatabricksRunNowOperator(task_id="work", job_id=job_id, deferrable=False)
+
+    assert drive(dag).finish() == "failed"
+    assert [run["state"]["user_cancelled_or_timedout"] for run in scenario.runs()] == [True, True]
+
+
+def test_b6_a_result_that_was_cut_off_fails_the_task(scenario, drive):
+    path = scenario.workspace.notebook("/Shared/tests/wordy", "dbutils.notebook.exit('x' * 6_000_000)")
+    with scenario.dag(retries=1) as dag:
+        DatabricksNotebookOperator(task_id="work", notebook_path=path)
+    run = drive(dag)
+
+    assert run.attempt("work") == "failed"
+    assert "cut off" in run.errors["work"]
+
+
+def test_b6_the_trigger_asks_with_a_query_and_no_body(scenario, monkeypatch):
+    run_id = scenario.workspace.submit({"task_key": "work", "notebook_task": scenario.notebook_task("work")})
+    get = aiohttp.ClientSession.get
+    monkeypatch.setattr(aiohttp.ClientSession, "get", lambda *args, json, **options: get(*args, **options))
+
+    event = asyncio.run(anext(RunTrigger("databricks_default", {"run_id": run_id}, 0.1).run()))
+
+    assert event.payload == {"run_id": run_id}
 
 
 def test_a_standalone_notebook_survives_two_killed_workers_in_one_run(scenario, drive, monkeypatch):

@@ -10,12 +10,15 @@ from types import SimpleNamespace
 
 import pytest
 from airflow.sdk.definitions.dag import _run_inline_trigger
+from airflow.sdk.module_loading import import_string
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from stackkit.databricks import DatabricksWorkflowTaskGroup, follower, job_cluster
-from stackkit.databricks.hook import PAID_CLUSTERS, WorkspaceHook
+from stackkit.databricks.consent import PAID_CLUSTERS
+from stackkit.databricks.hook import WorkspaceHook
 from stackkit.databricks.trigger import RunTrigger
 from support.databricks import drive, register, scenario  # noqa: F401
+from support.isolation import ROOT
 from support.waiting import wait_until
 
 # ruff: noqa: F811
@@ -90,6 +93,60 @@ def test_a_retry_repairs_the_run_with_the_same_parameters(scenario, drive):
     assert {row["parameters"]["day"] for row in scenario.executions()} == {"2013-03-01"}
     assert len(scenario.runs()) == 1
     assert len(clusters(scenario)) == 2
+
+
+def test_b5_a_repair_that_takes_time_to_show_is_waited_for(scenario, drive, monkeypatch):
+    run = drive(workflow(scenario, retries=1, failures=1, deferrable=False))
+    call, stale = WorkspaceHook._do_api_call, []
+
+    def lagging(hook, endpoint, body=None):
+        if endpoint[1].endswith("runs/repair"):
+            stale.extend([scenario.workspace.run(body["run_id"])] * 3)
+        return stale.pop() if stale and endpoint[1].endswith("runs/get") else call(hook, endpoint, body)
+
+    monkeypatch.setattr(WorkspaceHook, "_do_api_call", lagging)
+
+    assert run.finish() == "success"
+    assert (scenario.history(), stale) == ([("first", "FAILED"), *BOTH], [])
+
+
+def test_b5_a_group_of_one_task_gets_a_new_run_in_place_of_a_repair(scenario, drive):
+    with scenario.dag(1) as dag, DatabricksWorkflowTaskGroup("flow", notebook_params={"day": "{{ ds }}"}):
+        scenario.notebook("only", failures=1)
+    run = drive(dag)
+    assert run.finish() == "success"
+    run.clear("flow.only")
+    assert run.finish() == "success"
+
+    executions = scenario.executions()
+    assert [row["result_state"] for row in executions] == ["FAILED", "SUCCESS", "SUCCESS"]
+    assert len({row["run_id"] for row in executions}) == 3
+    assert (run.xcom("flow.only"), run.xcom("flow.only", "run_id")) == ("2013-03-01", executions[-1]["run_id"])
+
+
+def test_b2_a_notebooks_error_starts_two_clusters_whatever_the_retries(scenario, drive):
+    run = drive(workflow(scenario, retries=4, failures=3, deferrable=False))
+
+    assert run.finish() == "failed"
+    assert len(clusters(scenario)) == 2
+
+    run.clear("flow.first", "flow.second")
+    assert run.finish() == "success"
+
+
+def test_a_task_that_release_0_1_deferred_resumes(scenario, drive):
+    run = deferred(scenario, drive)
+    run_id = run.xcom("flow.launch")["run_id"]
+    watch = {"run_id": run_id, "task_key": "first", "spent": None, "retried_by_databricks": False, "deadline": None}
+    saved = {"workspace": scenario.workspace.url, "round": "0/0", "token": "", "watch": watch}
+    run.replace_stored_state("flow.first", "databricks", saved | {"seen": None, "repaired": False})
+    scenario.release()
+
+    trigger = import_string("stackkit.databricks.trigger.RunTrigger")
+    event = asyncio.run(anext(trigger(conn_id="databricks_default", watch=watch, interval=0.1).run()))
+
+    assert run.resume("flow.first", "look_again", event=event.payload) == "success"
+    assert (run.finish(), scenario.history()) == ("success", BOTH)
 
 
 def test_clear_runs_again_exactly_what_was_cleared(scenario, drive):
@@ -220,9 +277,10 @@ def test_a_deferred_task_is_cancelled_when_failed_but_not_when_its_triggerer_cha
 @pytest.mark.long
 def test_the_execution_timeout_holds_while_the_run_is_queued(scenario, drive):
     run = drive(workflow(scenario, hold=True, execution_timeout=timedelta(seconds=4), group={"max_concurrent_runs": 1}))
-    job_id = WorkspaceHook().save_job(
+    job_id = WorkspaceHook().create_job(
         {
             "name": f"{scenario.dag_id}.flow",
+            "tags": {"airflow_stack": "tests"},
             "tasks": [{"task_key": "ahead", "notebook_task": scenario.notebook_task("ahead", hold=True)}],
         }
     )
@@ -279,7 +337,9 @@ def test_serverless_starts_no_cluster_and_constant_templates_are_rendered(scenar
 
 @pytest.mark.long
 def test_a_sample_needs_consent_once_the_connection_is_not_the_standin(scenario, drive, monkeypatch):
-    run = drive(workflow(scenario, retries=2, tags=["sample"]))
+    dag = workflow(scenario, retries=2, tags=["sample"])
+    dag.fileloc = str(ROOT / "dags/samples/any_dag.py")
+    run = drive(dag)
     assert run.finish() == "success"
     monkeypatch.setenv("AIRFLOW_CONN_DATABRICKS_DEFAULT", scenario.workspace.connection(standin_url=""))
 

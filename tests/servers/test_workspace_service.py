@@ -6,7 +6,7 @@ import pytest
 
 from support.containers import Container, container, docker, image
 from support.waiting import wait_until
-from support.workspace import CLUSTER, GATED, VOLUME, notebook_task, running_workspace
+from support.workspace import CLUSTER, GATED, VOLUME, WorkspaceError, notebook_task, running_workspace
 
 pytestmark = pytest.mark.servers
 
@@ -40,8 +40,8 @@ def test_runs_in_flight_end_after_a_crash_and_nothing_is_forgotten():
         assert jobs.run_now(job_id, idempotency_token="a").run_id == executing
         assert workspace.download(f"{VOLUME}/kept") == b"kept"
         assert [bool(cluster["stop_time"]) for cluster in workspace.clusters()] == [True, True]
-        jobs.repair_run(executing, rerun_all_failed_tasks=True)
-        assert workspace.finish(executing)["state"]["result_state"] == "SUCCESS"
+        with pytest.raises(WorkspaceError, match="has one task"):
+            workspace.post("/api/2.2/jobs/runs/repair", run_id=executing, rerun_all_failed_tasks=True)
 
 
 def test_it_is_healthy_and_not_root(workspace):

@@ -116,12 +116,32 @@ class DrivenRun:
 
     def attempt(self, task_id, triggerer=True):
         """One try of a task; returns its state. Without the triggerer it stops at a deferral."""
-        from airflow.sdk.definitions.dag import _run_task
-
         ti = self.instance(task_id)
         ti.try_number += 1
         ti.state = "scheduled"
         ti.clear_next_method_args()
+        return self._run(ti, triggerer)
+
+    def resume(self, task_id, method, **arguments):
+        """Go on with a deferred try, as after its trigger has ended."""
+        ti = self.instance(task_id)
+        ti.state, ti.next_method, ti.next_kwargs = "scheduled", method, arguments
+        return self._run(ti, triggerer=True)
+
+    def replace_stored_state(self, task_id, key, value):
+        from airflow.models.task_state_store import TaskStateStoreModel
+
+        for row in self.session.query(TaskStateStoreModel).filter_by(dag_run_id=self.id, task_id=task_id).all():
+            if row.key == key:
+                row.value = json.dumps(value)
+            else:
+                self.session.delete(row)
+        self.session.commit()
+
+    def _run(self, ti, triggerer):
+        from airflow.sdk.definitions.dag import _run_task
+
+        task_id = ti.task_id
         self.session.commit()
         self.outcome = _run_task(ti=ti, task=self.dag.get_task(task_id), run_triggerer=triggerer)
         self.errors[task_id] = str(self.outcome.error)

@@ -84,6 +84,7 @@ class Workspace:
             "serverless": False,
             "existing_cluster_id": EXISTING_CLUSTER,
             "standin_url": self.url,
+            "stack_id": "tests",
         }
         return json.dumps(
             {

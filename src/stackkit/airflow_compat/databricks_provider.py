@@ -3,11 +3,14 @@
 import os
 from functools import cached_property
 from typing import Any
+from urllib.parse import urlencode
 
 import requests
 from airflow.providers.databricks.exceptions import DatabricksApiError
 from airflow.providers.databricks.hooks.databricks import DatabricksHook
-from airflow.providers.databricks.operators.databricks import _TRIGGER_RULE_TO_DATABRICKS_RUN_IF
+from airflow.providers.databricks.operators.databricks import (
+    _TRIGGER_RULE_TO_DATABRICKS_RUN_IF,
+)
 from airflow.sdk import Context
 from airflow.sdk.definitions.param import DagParam as DagParam
 
@@ -26,6 +29,16 @@ class OpenHook(DatabricksHook):
 
     def call(self, method: str, endpoint: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
         return self._do_api_call((method, endpoint), body)
+
+    async def _a_do_api_call(self, endpoint_info: tuple[str, str], json: dict[str, Any] | None = None) -> Any:
+        """The provider puts a GET's parameters into its body, which a proxy may drop."""
+        method, endpoint = endpoint_info
+        if method == "GET" and json:
+            return await super()._a_do_api_call((method, f"{endpoint}?{urlencode(json)}"))
+        return await super()._a_do_api_call(endpoint_info, json)
+
+    def _get_oidc_token_service_url(self) -> str:
+        return f"{self.address}/oidc/v1/token"  # The provider's leaves out the port.
 
     def send(self, method: str, endpoint: str, **options: Any) -> requests.Response:
         """One request with any method and body, signed as the provider signs its own."""

@@ -4,9 +4,11 @@ import base64
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from airflow.sdk import BaseOperator, Context
+from airflow.providers.databricks.exceptions import DatabricksApiError
+from airflow.sdk import DAG, BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException
 
+from stackkit.databricks.consent import require_consent
 from stackkit.databricks.hook import DEFAULT_CONNECTION, WorkspaceHook
 
 LANGUAGES = {".py": "PYTHON", ".sql": "SQL", ".scala": "SCALA", ".r": "R"}
@@ -22,7 +24,10 @@ class DeployNotebooksOperator(BaseOperator):
 
     def execute(self, context: Context) -> None:
         hook = WorkspaceHook(self.databricks_conn_id)
-        hook.require_consent(self.dag)
+        require_consent(self.dag, hook)
+        self.deploy(hook)
+
+    def deploy(self, hook: WorkspaceHook) -> None:
         files = sorted(file for file in Path(self.folder).rglob("*") if file.suffix.lower() in LANGUAGES)
         if not files:
             raise AirflowFailException(f"{self.folder} holds no notebooks ({', '.join(LANGUAGES)}). Check `folder`.")
@@ -38,3 +43,22 @@ class DeployNotebooksOperator(BaseOperator):
             }
             hook.call("POST", "2.0/workspace/import", notebook)
             self.log.info("Deployed %s", path)
+
+
+def deploy_if_missing(paths: set[str], hook: WorkspaceHook, dag: DAG) -> None:
+    """The folder can change after a run has deployed: with the identity, the connection or an upgrade."""
+    deployers = [task for task in dag.tasks if isinstance(task, DeployNotebooksOperator)]
+    if deployers and not all(_exists(path, hook) for path in paths):
+        for task in deployers:
+            if task.databricks_conn_id == hook.databricks_conn_id:
+                task.deploy(hook)
+
+
+def _exists(path: str, hook: WorkspaceHook) -> bool:
+    try:
+        hook.call("GET", "2.0/workspace/get-status", {"path": path})
+    except DatabricksApiError as error:
+        if error.http_status_code != 404:
+            raise
+        return False
+    return True

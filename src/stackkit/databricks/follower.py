@@ -10,18 +10,30 @@ from typing import Any
 
 from airflow.providers.databricks.operators.databricks import XCOM_RUN_ID_KEY, XCOM_RUN_PAGE_URL_KEY
 from airflow.sdk import BaseOperator, Context
-from airflow.sdk.exceptions import AirflowException, AirflowSkipException, AirflowTaskTimeout
+from airflow.sdk.exceptions import (
+    AirflowException,
+    AirflowFailException,
+    AirflowSkipException,
+    AirflowTaskTimeout,
+    TaskDeferralError,
+)
 from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
 
 from stackkit.airflow_compat import databricks_provider, task_process
+from stackkit.databricks import unwatched
+from stackkit.databricks.consent import require_consent
 from stackkit.databricks.hook import WorkspaceHook
-from stackkit.databricks.progress import Progress, round_of
+from stackkit.databricks.progress import RETENTION, Progress, count_failure, round_of
 from stackkit.databricks.runs import Run, Watch, has_ended, has_failed, latest_attempts, result_of
 from stackkit.databricks.trigger import RunTrigger
 
 
 class _Stopped(BaseException):
     """Carries SIGTERM out of the signal handler, where Airflow cannot be asked anything."""
+
+
+def _map_index(context: Context) -> int:
+    return -1 if (index := context["ti"].map_index) is None else index
 
 
 class RunFollower(databricks_provider.SharesItsHook, BaseOperator):
@@ -35,9 +47,10 @@ class RunFollower(databricks_provider.SharesItsHook, BaseOperator):
     reruns_failed_run = True
     _working = False
 
-    def __init__(self, **kwargs: Any) -> None:
-        # Without this, Airflow's metaclass puts BaseOperator's here and the provider's never runs.
+    def __init__(self, *, max_reruns: int = 1, **kwargs: Any) -> None:
+        """`retries` are for outages. Only `max_reruns` of them may follow a run that failed, and start a cluster."""
         super().__init__(**kwargs)
+        self.max_reruns = max_reruns
 
     @cached_property
     def hook(self) -> WorkspaceHook:
@@ -48,14 +61,18 @@ class RunFollower(databricks_provider.SharesItsHook, BaseOperator):
         raise NotImplementedError
 
     def execute(self, context: Context) -> Any:
-        self.hook.require_consent(self.dag)
+        require_consent(self.dag, self.hook)
         with self._stoppable(context):
             progress = self.begin(context)
             assert progress.watch
-            limit = self.execution_timeout  # Airflow does not apply it while a task is deferred.
-            progress.watch.deadline = time.time() + limit.total_seconds() if limit else None
+            limit = self.time_limit(progress.watch)
+            progress.watch.deadline = time.time() + limit if limit else None
             progress.save(context)
             return self._follow(context, progress)
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
+        with self._stoppable(context):  # Airflow also comes this way to raise the error of a trigger.
+            return super().resume_execution(next_method, next_kwargs, context)
 
     def look_again(self, context: Context, event: Any = None) -> Any:
         progress = Progress.load(context, self.hook.address)
@@ -64,8 +81,7 @@ class RunFollower(databricks_provider.SharesItsHook, BaseOperator):
                 f"Connection {self.databricks_conn_id} was pointed at another workspace while this task "
                 "waited. Clear the DAG run to start there."
             )
-        with self._stoppable(context):
-            return self._follow(context, progress)
+        return self._follow(context, progress)
 
     def begin(self, context: Context) -> Progress:
         """Find the run that an earlier try started, or else start one."""
@@ -89,6 +105,14 @@ class RunFollower(databricks_provider.SharesItsHook, BaseOperator):
         """Called when the wait is over. True if something was started that needs another wait."""
         return False
 
+    def time_limit(self, watch: Watch) -> float | None:
+        """In seconds. Airflow does not apply `execution_timeout` while a task is deferred."""
+        return self.execution_timeout.total_seconds() if self.execution_timeout else None
+
+    def waiting_members(self) -> list[str]:
+        """The tasks that wait for the run in place of this one."""
+        return []
+
     def result(self, run: Run, subject: Run) -> Any:
         """The task's return value."""
         return None
@@ -96,6 +120,7 @@ class RunFollower(databricks_provider.SharesItsHook, BaseOperator):
     def _follow(self, context: Context, progress: Progress) -> Any:
         assert progress.watch
         watch = progress.watch
+        self._note_open_run(context, watch)
         run = self.hook.get_run(watch.run_id)
         page = run["run_page_url"]
         self.log.info("Databricks run %s: %s", watch.run_id, page)
@@ -111,18 +136,32 @@ class RunFollower(databricks_provider.SharesItsHook, BaseOperator):
             if watch.is_waiting(run):
                 self._wait(watch)
             elif not self.repair(context, progress, run):
-                return self._report(run, subject, page)
+                context["task_state_store"].delete(unwatched.KEY)
+                return self._report(context, run, subject, page)
+            elif watch.run_id != run["run_id"]:  # It has moved on to a new run.
+                return self._follow(context, progress)
             run = self.hook.get_run(watch.run_id)
+
+    def _note_open_run(self, context: Context, watch: Watch) -> None:
+        if self.wait_for_termination or self.waiting_members():
+            hook = self.hook
+            conn_id, map_index = hook.databricks_conn.conn_id, _map_index(context)  # A twin's is the test one.
+            note = unwatched.OpenRun(
+                conn_id, hook.address, watch.run_id, watch.task_key, map_index, self.waiting_members()
+            )
+            context["task_state_store"].set(unwatched.KEY, asdict(note), retention=RETENTION)
 
     def _wait(self, watch: Watch) -> None:
         if watch.deadline is not None and time.time() >= watch.deadline:
-            raise AirflowTaskTimeout(f"Databricks run {watch.run_id} took over {self.execution_timeout}.")
+            raise AirflowTaskTimeout(
+                f"Databricks run {watch.run_id} took too long. Allow more time with execution_timeout."
+            )
         if self.deferrable:
             trigger = RunTrigger(self.databricks_conn_id, asdict(watch), self.polling_period_seconds)
             self.defer(trigger=trigger, method_name="look_again")
         time.sleep(self.polling_period_seconds)
 
-    def _report(self, run: Run, subject: Run, page: str) -> Any:
+    def _report(self, context: Context, run: Run, subject: Run, page: str) -> Any:
         if result_of(subject) == "EXCLUDED":
             raise AirflowSkipException("Databricks left this task out: its trigger rule was not met.")
         if not has_failed(subject):
@@ -135,7 +174,10 @@ class RunFollower(databricks_provider.SharesItsHook, BaseOperator):
                 reasons.append(output.get("error"))
         reason = "; ".join(dict.fromkeys(filter(None, reasons))) or "no reason given"
         name = subject.get("task_key", "The run")
-        raise AirflowException(f"{name} ended as {result_of(subject)} on Databricks: {reason}. See {page}")
+        message = f"{name} ended as {result_of(subject)} on Databricks: {reason}. See {page}"
+        if result_of(subject) in ("FAILED", "TIMEDOUT") and count_failure(context, subject["run_id"]) > self.max_reruns:
+            raise AirflowFailException(message)
+        raise AirflowException(message)
 
     def on_kill(self) -> None:
         if self._working:
@@ -146,32 +188,39 @@ class RunFollower(databricks_provider.SharesItsHook, BaseOperator):
         self._working = True
         try:
             yield
-        except AirflowTaskTimeout:
+        except AirflowTaskTimeout as error:
             self._working = False
-            self._cancel(context)
+            if (cancelled := self._cancel(context)) and count_failure(context, cancelled) > self.max_reruns:
+                raise AirflowFailException(str(error)) from error
             raise
         except _Stopped:
             self._working = False
             # A task that Airflow still takes for running lost its worker; its retry carries on.
             ti = context["ti"]
-            map_index = -1 if ti.map_index is None else ti.map_index
-            state = task_process.task_states(ti.dag_id, ti.run_id, [ti.task_id], map_index)[ti.task_id]
+            state = task_process.task_states(ti.dag_id, ti.run_id, [ti.task_id], _map_index(context))[ti.task_id]
             if state != "running" or ti.try_number > ti.max_tries:
                 self._cancel(context)
             raise AirflowException("The task was stopped while it followed its Databricks run.") from None
+        except TaskDeferralError:
+            if context["ti"].try_number > context["ti"].max_tries:  # No retry will join the run.
+                self._cancel(context)
+            raise
         finally:
             self._working = False
 
-    def _cancel(self, context: Context) -> None:
+    def _cancel(self, context: Context) -> int | None:
+        """Returns the id of what was cancelled, if it was still going."""
         progress = Progress.load(context, self.hook.address)
         if progress is None or progress.watch is None:
-            return
+            return None
         subject = progress.watch.subject(self.hook.get_run(progress.watch.run_id))
-        if not has_ended(subject):
-            self.hook.cancel_run(subject["run_id"])
-            self.log.info("Cancelled Databricks run %s.", subject["run_id"])
-            progress.watch.spent = subject["run_id"]  # Cancelling takes a while; a retry must not join it.
-            progress.save(context)
+        if has_ended(subject):
+            return None
+        self.hook.cancel_run(subject["run_id"])
+        self.log.info("Cancelled Databricks run %s.", subject["run_id"])
+        progress.watch.spent = subject["run_id"]  # Cancelling takes a while; a retry must not join it.
+        progress.save(context)
+        return subject["run_id"]
 
     def _cancel_and_wait(self, run_id: int) -> None:
         """Two runs of one task would write to the same places."""

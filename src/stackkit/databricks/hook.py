@@ -1,22 +1,24 @@
 """The workspace behind a connection: its settings, and calls that outlast a bad few minutes."""
 
-import os
+import json
 from functools import cached_property
 from typing import Any
 
 import aiohttp
 import requests
 from airflow.providers.databricks.exceptions import DatabricksApiError
-from airflow.sdk import DAG
 from airflow.sdk.exceptions import AirflowFailException
 from tenacity import RetryCallState, retry_if_exception, stop_before_delay, wait_exponential_jitter
 
 from stackkit.airflow_compat.databricks_provider import OpenHook
-from stackkit.databricks.runs import Run, has_ended
-from stackkit.databricks.twin_jobs import own_job_name
+from stackkit.databricks.runs import Run
+from stackkit.databricks.twin_jobs import OWNER_TAG, own_job_name, refuse_productions_job
+from stackkit.schedules import FIRST_START
+from stackkit.twins.marks import SUFFIX
+from stackkit.twins.scope import current_scope
 
 DEFAULT_CONNECTION = "databricks_default"
-PAID_CLUSTERS = "DATABRICKS_ALLOW_PAID_CLUSTERS"
+LONGEST_RUN_HOURS = 24
 PATIENCE_SECONDS = 300
 
 _BROKEN_REPLIES = (
@@ -77,17 +79,29 @@ class WorkspaceHook(OpenHook):
         local = "." not in host or host == "127.0.0.1"
         return local and self.databricks_conn.schema == "http" and bool(self.extras.get("standin_url"))
 
-    def require_consent(self, dag: DAG) -> None:
-        """Stop a sample, or its twin, from spending money that nobody agreed to."""
-        if "sample" in dag.tags and not self.is_standin and not _is_true(os.environ.get(PAID_CLUSTERS)):
-            raise AirflowFailException(
-                f"{dag.dag_id} is a sample and connection {self.databricks_conn_id} points at a real "
-                f"workspace ({self.host}), where clusters cost money. Nothing was started. To allow it, set "
-                f"{PAID_CLUSTERS}=true in .env, run `scripts/stack up`, and clear this run."
-            )
+    @property
+    def longest_run_seconds(self) -> float:
+        return float(self.extras.get("longest_run_hours") or LONGEST_RUN_HOURS) * 3600
+
+    @cached_property
+    def stack_id(self) -> str:
+        """Tells this Airflow's notebooks and jobs from those of another in the same workspace."""
+        if FIRST_START.exists() and not self.extras.get("stack_id"):
+            return json.loads(FIRST_START.read_text())["id"]
+        return self.setting("stack_id")
+
+    @property
+    def job_owner(self) -> str:
+        return self.stack_id + (SUFFIX if current_scope() else "")
+
+    @cached_property
+    def _home(self) -> str:
+        return f"/Users/{self.call('GET', '2.0/preview/scim/v2/Me')['userName']}"
 
     def notebook_folder(self, dag_id: str) -> str:
-        return f"{str(self.extras.get('notebook_folder') or '/Shared/airflow').rstrip('/')}/{dag_id}"
+        """Not under /Shared, where anyone in the workspace could edit what runs with this identity's rights."""
+        root = self.extras.get("notebook_folder") or f"{self._home}/airflow/{self.stack_id}"
+        return f"{str(root).rstrip('/')}/{dag_id}"
 
     def find_run(self, run_id: int) -> Run | None:
         """None once the workspace has forgotten the run; Databricks keeps one for 60 days."""
@@ -98,44 +112,23 @@ class WorkspaceHook(OpenHook):
                 return None
             raise
 
-    def repair(self, run: Run, **which: Any) -> None:
-        """Run tasks of an ended run again, with the run's own parameters, which a repair forgets."""
-        request = {"run_id": run["run_id"], **run.get("overriding_parameters", {}), **which}
-        if given := {p["name"]: p["value"] for p in run.get("job_parameters", []) if "value" in p}:
-            request["job_parameters"] = given
-        if (latest := self.get_latest_repair_id(run["run_id"])) is not None:
-            request["latest_repair_id"] = latest
-        if self._has_moved_on(run):
-            return
-        try:
-            self.repair_run(request)
-        except DatabricksApiError:
-            # Databricks refuses a second repair: after a lost reply, or when a sibling task was first.
-            if not self._has_moved_on(run):
-                raise
+    def job_settings(self, job_id: Any) -> dict[str, Any]:
+        return self.call("GET", "2.2/jobs/get", {"job_id": job_id})["settings"]
 
-    def _has_moved_on(self, run: Run) -> bool:
-        now = self.get_run(run["run_id"])
-        return not has_ended(now) or len(now.get("tasks", [])) != len(run.get("tasks", []))
+    def own_job(self, jobs: list[dict[str, Any]]) -> int | None:
+        """The oldest of these that this stack saved."""
+        tagged = [job for job in jobs if OWNER_TAG in job["settings"].get("tags", {})]
+        own = [job for job in tagged if job["settings"]["tags"][OWNER_TAG] == self.job_owner]
+        return min(own, key=lambda job: (job["created_time"], job["job_id"]))["job_id"] if own else None
 
     def find_job_id_by_name(self, job_name: str) -> int | None:
-        return super().find_job_id_by_name(own_job_name(job_name))
+        name = own_job_name(job_name)
+        return self.own_job(self.list_jobs(job_name=name)) or super().find_job_id_by_name(name)
 
-    def oldest_job(self, name: str) -> int | None:
-        jobs = sorted(self.list_jobs(job_name=name), key=lambda job: (job["created_time"], job["job_id"]))
-        return jobs[0]["job_id"] if jobs else None
+    def run_now(self, json: dict[str, Any]) -> int:
+        refuse_productions_job(json["job_id"], self.job_settings)
+        return super().run_now(json)
 
-    def create_job(self, json: dict[str, Any]) -> int:
-        """Creating takes no idempotency token, so a race or a lost reply makes two. The oldest stays."""
-        created = super().create_job(json)
-        oldest = self.oldest_job(json["name"]) or created
-        if oldest != created:
-            self.call("POST", "2.2/jobs/delete", {"job_id": created})
-        return oldest
-
-    def save_job(self, settings: dict[str, Any]) -> int:
-        job_id = self.oldest_job(settings["name"])
-        if job_id is None:
-            return self.create_job(settings)
-        self.reset_job(str(job_id), settings)
-        return job_id
+    def cancel_all_runs(self, job_id: int) -> None:
+        refuse_productions_job(job_id, self.job_settings)
+        super().cancel_all_runs(job_id)

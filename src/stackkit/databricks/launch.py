@@ -11,6 +11,7 @@ from stackkit.databricks import checks
 from stackkit.databricks.compute import Json, complete
 from stackkit.databricks.follower import RunFollower
 from stackkit.databricks.runs import Run
+from stackkit.databricks.saved_jobs import save_job
 
 RUN_FIELDS = ("notebook_params", "python_params", "jar_params", "spark_submit_params")
 
@@ -62,12 +63,16 @@ class LaunchWorkflowOperator(RunFollower):
     def members(self) -> list[Any]:
         return [self.dag.get_task(task_id) for task_id in self.member_ids]
 
+    def waiting_members(self) -> list[str]:
+        return self.member_ids if all(task.wait_for_termination for task in self.members()) else []
+
     def prepare_template(self) -> None:
         """Airflow calls this once the DAG file has run to its end, when every edge is known."""
         checks.check_workflow(self)
 
     def start(self, context: Context, token: str) -> int:
-        job_id = self.hook.save_job(complete(self._job_settings(context), self.hook, self.dag_id))
+        settings = complete(self._job_settings(context), self.hook, self.dag, self.members())
+        job_id = save_job(self.hook, settings, context)
         parameters = {name: getattr(self, name) for name in RUN_FIELDS if getattr(self, name)}
         return self.hook.run_now({"job_id": job_id, "idempotency_token": token, **parameters})
 

@@ -37,7 +37,7 @@ def problem_with(conn_id: str) -> str | None:
         fix = "start it with `scripts/stack up`" if hook.is_standin else f"check the host of {conn_id} and the network"
         return f"{hook.address} cannot be reached: {fix}."
     except (AirflowException, ValueError):  # Their text may quote a secret.
-        return f"Connection {conn_id} cannot sign in: put a token in its password, or correct its login."
+        return f"Connection {conn_id} cannot sign in: correct its token, or its OAuth client id and secret."
 
 
 def _problem_with_workspace(hook: WorkspaceHook) -> str | None:

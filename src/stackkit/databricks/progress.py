@@ -10,7 +10,7 @@ from airflow.sdk import Context
 
 from stackkit.databricks.runs import Watch
 
-KEY = "databricks"
+KEY, FAILURES_KEY = "databricks", "databricks_failures"
 RETENTION = timedelta(days=90)  # Longer than Databricks keeps a run.
 
 
@@ -27,6 +27,7 @@ class Progress:
     watch: Watch | None = None
     seen: int | None = None  # The attempt that the task last waited for.
     repaired: bool = False
+    launched: int | None = None  # In a group: the run of `launch`. `watch` may have moved on to a new one.
 
     @classmethod
     def load(cls, context: Context, workspace: str) -> Progress | None:
@@ -37,3 +38,11 @@ class Progress:
 
     def save(self, context: Context) -> None:
         context["task_state_store"].set(KEY, asdict(self), retention=RETENTION)
+
+
+def count_failure(context: Context, run_id: int) -> int:
+    """Notes that a run or an attempt failed. Returns how many have since the task was last cleared."""
+    saved: Any = context["task_state_store"].get(FAILURES_KEY) or {}
+    failed = sorted({*saved.get(round_of(context), []), run_id})
+    context["task_state_store"].set(FAILURES_KEY, {round_of(context): failed}, retention=RETENTION)
+    return len(failed)

@@ -11,9 +11,11 @@ from airflow.sdk.exceptions import AirflowFailException
 from stackkit.airflow_compat import databricks_provider, task_process
 from stackkit.databricks import checks
 from stackkit.databricks.compute import Json, complete
+from stackkit.databricks.consent import require_consent
 from stackkit.databricks.follower import RunFollower
 from stackkit.databricks.hook import WorkspaceHook
 from stackkit.databricks.progress import Progress, round_of
+from stackkit.databricks.repairs import run_again
 from stackkit.databricks.runs import Run, Watch, has_ended, has_failed, latest_attempts, never_ran, result_of
 
 
@@ -47,16 +49,18 @@ class TaskFollower(RunFollower):
 
     def start(self, context: Context, token: str) -> int:
         request = {"run_name": f"{self.dag_id}.{self.task_id}", "tasks": [self.settings()]}
-        return self.hook.submit_run(complete(request, self.hook, self.dag_id) | {"idempotency_token": token})
+        return self.hook.submit_run(complete(request, self.hook, self.dag, [self]) | {"idempotency_token": token})
 
     def begin(self, context: Context) -> Progress:
         if self.launch_id is None:
             return super().begin(context)
-        run = self._launched_run(context)
+        run = launched = self._launched_run(context)
+        earlier = Progress.load(context, self.hook.address)
+        if earlier and earlier.watch and earlier.launched == launched["run_id"]:
+            run = self.hook.get_run(earlier.watch.run_id)
         watch = Watch(run["run_id"], self.databricks_task_key)
         watch.retried_by_databricks = bool(self.settings().get("max_retries"))
         attempt = watch.subject(run)
-        earlier = Progress.load(context, self.hook.address)
         if earlier is None or earlier.watch is None or earlier.watch.run_id != watch.run_id:
             spent = never_ran(attempt)
         elif earlier.round == round_of(context):  # A retry carries on with what still runs or succeeded.
@@ -67,17 +71,18 @@ class TaskFollower(RunFollower):
             watch.spent = attempt["run_id"]
             if not has_ended(attempt):
                 self.hook.cancel_run(attempt["run_id"])
-        return Progress(self.hook.address, round_of(context), watch=watch)
+        return Progress(self.hook.address, round_of(context), watch=watch, launched=launched["run_id"])
 
     def repair(self, context: Context, progress: Progress, run: Run) -> bool:
         assert progress.watch
         if self.launch_id is None or not progress.watch.needs_repair(run):
             return False
-        self.hook.require_consent(self.dag)
+        require_consent(self.dag, self.hook)
         listed = latest_attempts(run)
         keys = [self.databricks_task_key, *(key for key in self._keys_still_to_run(context) if key in listed)]
-        self.log.info("Repairing Databricks run %s: running %s again.", run["run_id"], ", ".join(keys))
-        self.hook.repair(run, rerun_tasks=keys)
+        self.log.info("Running %s of Databricks run %s again.", ", ".join(keys), run["run_id"])
+        progress.watch.run_id = run_again(self.hook, run, rerun_tasks=keys)
+        progress.save(context)
         return True
 
     def result(self, run: Run, subject: Run) -> str | None:
@@ -86,7 +91,13 @@ class TaskFollower(RunFollower):
             return None
         if "notebook_task" not in self.settings():
             return None
-        return self.hook.get_run_output(attempt["run_id"]).get("notebook_output", {}).get("result")
+        output = self.hook.get_run_output(attempt["run_id"]).get("notebook_output", {})
+        if output.get("truncated"):
+            raise AirflowFailException(
+                f"The notebook of {self.task_id} succeeded, but Databricks cut off what it passed to "
+                "dbutils.notebook.exit. Write so large a result to a volume, and return its path."
+            )
+        return output.get("result")
 
     def _launched_run(self, context: Context) -> Run:
         launched = context["ti"].xcom_pull(task_ids=self.launch_id)
@@ -118,4 +129,4 @@ class DatabricksNotebookOperator(TaskFollower, provider.DatabricksNotebookOperat
 
 
 class DatabricksTaskOperator(TaskFollower, provider.DatabricksTaskOperator):
-    pass
+    """Any kind of Databricks task, described by `task_config`."""

@@ -12,6 +12,7 @@ from airflow.providers.databricks.exceptions import DatabricksApiError
 from airflow.sdk import get_current_context
 from tenacity import Retrying
 
+from stackkit.databricks.consent import require_consent
 from stackkit.databricks.hook import DEFAULT_CONNECTION, WorkspaceHook
 
 
@@ -21,7 +22,7 @@ class Volume:
     def __init__(self, conn_id: str = DEFAULT_CONNECTION) -> None:
         context = get_current_context()
         self.hook = WorkspaceHook(conn_id)
-        self.hook.require_consent(context["dag"])
+        require_consent(context["dag"], self.hook)
         self.dag_folder = f"{self.hook.setting('volume').rstrip('/')}/{context['dag'].dag_id}"
         # Spark reads colons, brackets and stars in a path as syntax.
         self.run_folder = f"{self.dag_folder}/{re.sub(r'[^A-Za-z0-9_-]', '-', context['run_id'])}"

@@ -115,8 +115,14 @@ def _databricks(vault: Vault) -> dict[str, dict[str, Any]]:
     except (ValueError, TypeError):
         raise Problem('DATABRICKS_EXTRAS must be a JSON object, such as {"serverless": true}.') from None
     if host := vault.setting("DATABRICKS_HOST"):
-        if not vault.setting("DATABRICKS_TOKEN"):
-            raise Problem("With DATABRICKS_HOST, also set DATABRICKS_TOKEN.")
+        client_id, client_secret = vault.setting("DATABRICKS_CLIENT_ID"), vault.setting("DATABRICKS_CLIENT_SECRET")
+        if client_id and client_secret:
+            connection |= {"login": client_id, "password": client_secret}
+            extra["service_principal_oauth"] = True
+        elif client_id or not vault.setting("DATABRICKS_TOKEN"):
+            raise Problem(
+                "With DATABRICKS_HOST, also set DATABRICKS_TOKEN, or DATABRICKS_CLIENT_ID and DATABRICKS_CLIENT_SECRET."
+            )
         connection["host"] = urlsplit(host).netloc or host
     else:
         connection |= {"host": "databricks", "port": 8000, "schema": "http"}

@@ -11,6 +11,7 @@ NOTEBOOKS = STATE / "workspace"
 VOLUMES = STATE / "volumes"  # The image links /Volumes to it.
 SCRATCH = STATE / "scratch"  # On the same file system, so that a finished upload is one rename.
 EXISTING_CLUSTER = "local-shared"
+USER = "airflow"
 RUNTIME = "17.3.x-scala2.13"
 
 

@@ -110,6 +110,8 @@ def _task(given: Json) -> Json:
     key = text(given, "task_key")
     if not re.fullmatch(r"[\w-]{1,100}", key, flags=re.ASCII):
         raise invalid(f"The task key {key!r} must be 1 to 100 letters, digits, - or _.")
+    if given.get("libraries") and not any(given.get(name) for name in COMPUTE if name != "environment_key"):
+        raise invalid(f"Task {key} is serverless, and so takes no libraries. List them in an environment.")
     refuse_others(given, TASK_FIELDS, f"task {key}")
     _refuse_notifications(given)
     compute = [name for name in COMPUTE if given.get(name)]

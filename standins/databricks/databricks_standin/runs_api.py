@@ -57,6 +57,8 @@ async def repair(request: web.Request) -> web.Response:
         raise invalid(f"Run {fields['run_id']} is a task's run. Repair its job run, {run.id}.")
     if not run.current.ended:
         raise ApiError(400, "INVALID_STATE", f"Run {run.id} is in progress. Wait for its end.")
+    if len(run.latest()) == 1:
+        raise invalid(f"Run {run.id} has one task. Only jobs with two or more can be repaired: start a new run.")
     if integer(fields, "latest_repair_id", run.id) != run.current.id:
         expected = f"be {run.current.id}" if len(run.rounds) > 1 else "be left out"
         raise invalid(f"latest_repair_id must {expected} to repair run {run.id}.")

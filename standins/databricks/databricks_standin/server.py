@@ -15,6 +15,7 @@ from databricks_standin import (
     config,
     faults,
     files_api,
+    identity_api,
     jobs_api,
     run_page,
     runs_api,
@@ -55,7 +56,7 @@ async def report_errors(request: web.Request, handler: Handler) -> web.StreamRes
 
 @web.middleware
 async def require_token(request: web.Request, handler: Handler) -> web.StreamResponse:
-    if request.match_info.handler not in (health, run_page.show):
+    if request.match_info.handler not in (health, run_page.show, identity_api.log_in):
         given = request.headers.get("Authorization", "").encode(errors="replace")
         if not hmac.compare_digest(given, f"Bearer {request.app[CONFIG].token}".encode()):
             raise ApiError(401, "UNAUTHENTICATED", "Send the workspace's token as a bearer token.")
@@ -74,7 +75,7 @@ async def _serve(settings: config.Config) -> None:
     app[ENGINE] = Engine(settings, app[STORE])
     app[faults.FAULTS] = []
     app.router.add_get("/", health)
-    for module in (clusters_api, faults, files_api, jobs_api, run_page, runs_api, workspace_api):
+    for module in (clusters_api, faults, files_api, identity_api, jobs_api, run_page, runs_api, workspace_api):
         app.add_routes(module.routes)
 
     # No access log: the address of a run's page holds its key.
@@ -98,6 +99,7 @@ def _prepare_folders() -> None:
     for folder in (
         config.SCRATCH,
         config.NOTEBOOKS / "Shared",
+        config.NOTEBOOKS / "Users" / config.USER,
         config.VOLUMES / "main/default/airflow",
         config.VOLUMES / "main/default/airflow_test",
     ):

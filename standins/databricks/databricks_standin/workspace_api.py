@@ -7,7 +7,7 @@ from pathlib import Path
 from aiohttp import web
 
 from databricks_standin import paths
-from databricks_standin.config import NOTEBOOKS
+from databricks_standin.config import NOTEBOOKS, USER
 from databricks_standin.protocol import ApiError, Json, arguments, flag, invalid, text, unsupported
 
 routes = web.RouteTableDef()
@@ -18,7 +18,10 @@ HEADER = b"# Databricks notebook source"
 
 @routes.post(f"{PREFIX}/mkdirs")
 async def mkdirs(request: web.Request) -> web.Response:
-    paths.notebook(text(await arguments(request), "path")).mkdir(parents=True, exist_ok=True)
+    folder, users = paths.notebook(text(await arguments(request), "path")), NOTEBOOKS / "Users"
+    if users in folder.parents and not folder.is_relative_to(users / USER):
+        raise ApiError(403, "PERMISSION_DENIED", f"Under /Users, only /Users/{USER} may be written.")
+    folder.mkdir(parents=True, exist_ok=True)
     return web.json_response({})
 
 
