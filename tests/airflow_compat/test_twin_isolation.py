@@ -19,7 +19,8 @@ from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
 from airflow.sdk import DAG, Asset, BaseHook, BaseOperator, Connection, Variable, task
 from airflow.sdk.configuration import clear_secrets_backends_cache
-from airflow.sdk.exceptions import DagRunTriggerException
+from airflow.sdk.exceptions import AirflowFailException, DagRunTriggerException
+from airflow.serialization.serialized_objects import DagSerialization
 from airflow.triggers.base import BaseTrigger, StartTriggerArgs, TriggerEvent
 from airflow.utils.session import create_session
 from sqlalchemy import func, select
@@ -57,6 +58,8 @@ class LookUpTrigger(BaseTrigger):
 
     async def run(self):
         assert self.interval == timedelta(seconds=5)
+        with pytest.raises(AirflowFailException, match="may not change"):
+            Variable.set("mark", "trigger")
         in_thread = await asyncio.get_running_loop().run_in_executor(None, login, self.db_conn_id)
         yield TriggerEvent([self.when_built, (await Connection.async_get("db")).login, in_thread])
 
@@ -187,9 +190,13 @@ def test_h7_a_tag_does_not_make_a_twin(run_twin, monkeypatch, tmp_path):
     with DAG("siblings_test", tags=["twin"]) as dag:
         task(task_id="use")(lambda: seen.append((login(), stackkit.output_path("a").parent)))()
 
-    assert not is_twin(dag)
+    twin = create_test_dag(dag)
+    assert is_twin(twin) and not is_twin(dag)
     assert (run_twin(dag)[0], seen) == ("success", [("production", tmp_path)])
-    assert is_twin(create_test_dag(dag))
+    assert [is_twin(DagSerialization.from_dict(DagSerialization.to_dict(each))) for each in (dag, twin)] == [
+        False,
+        True,
+    ]
 
 
 def test_production_keeps_its_own_secrets_backend(monkeypatch, tmp_path):
@@ -231,7 +238,15 @@ def test_variables_assets_files_and_other_dags_of_production_stay_untouched(run_
 
     with DAG("next", schedule=table) as following:
         EmptyOperator(task_id="work")
-    with DAG("writes") as dag:
+
+    @task
+    def in_child():
+        code = "import stackkit.plugin; from airflow.sdk import Variable; Variable.delete('mark')"
+        assert "may not change" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+
+    with DAG("writes", user_defined_macros={"store": lambda: Variable.set("mark", "macro")}) as dag:
+        in_child()
+        BashOperator(task_id="macro", bash_command="echo {{ store() }}")
         publish()
         trigger_by_hand()
         task(task_id="set")(lambda: Variable.set("mark", "twin"))()
@@ -240,8 +255,8 @@ def test_variables_assets_files_and_other_dags_of_production_stay_untouched(run_
 
     _, tasks = run_twin(create_test_dag(dag), following, create_test_dag(following))
 
-    assert tasks["set"] == tasks["delete"] == tasks["trigger_by_hand"] == "failed"
-    assert tasks["publish"] == tasks["trigger[0]"] == "success"
+    assert tasks["set"] == tasks["delete"] == tasks["macro"] == tasks["trigger_by_hand"] == "failed"
+    assert tasks["publish"] == tasks["in_child"] == tasks["trigger[0]"] == "success"
     assert StoredVariable.get("mark") == (tmp_path / "twins/mark.txt").read_text() == "production"
     with create_session() as session:
         assert session.scalars(select(DagRun.dag_id).where(DagRun.dag_id.like("next%"))).all() == ["next_test"]

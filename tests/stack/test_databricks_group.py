@@ -81,3 +81,15 @@ def test_a_restart_of_the_triggerer_cancels_nothing(stack, scenario):
 
     assert stack.finish(DAG, run_id) == "success"
     assert scenario.history() == BOTH
+
+
+@pytest.mark.long
+@pytest.mark.disruptive
+def test_b2_the_keeper_cancels_the_notebook_of_a_task_that_is_failed_while_no_triggerer_runs(stack, scenario):
+    run_id = start_held(stack, scenario)
+    stack.compose("stop", "airflow-triggerer")
+    try:
+        stack.api.patch(task_path(run_id, "flow.first"), {"new_state": "failed"})
+        scenario.wait_for([("first", "CANCELED")])
+    finally:
+        stack.compose("start", "airflow-triggerer")

@@ -8,7 +8,6 @@ from airflow.sdk.configuration import get_custom_secret_backend
 from airflow.sdk.execution_time import comms
 
 # Kinds of request.
-VARIABLE_WRITES = (comms.PutVariable, comms.DeleteVariable)
 TRIGGER_DAG, SUCCEED, DEFER = comms.TriggerDagRun, comms.SucceedTask, comms.DeferTask
 ASSET_WRITES = (
     comms.SetAssetStateStoreByName,

@@ -15,6 +15,7 @@ from stackkit.twins.isolation import isolate
 from stackkit.twins.marks import SUFFIX, TWIN_TAG, is_twin
 from stackkit.twins.scope import Scope
 from stackkit.twins.timetable import unscheduled
+from stackkit.twins.variables import refuse_writes_by_twins
 
 # Somebody is waiting for the verdict. The retries themselves stay, since a DAG may count on them.
 LONGEST_RETRY_DELAY = timedelta(seconds=2)
@@ -54,6 +55,7 @@ def create_test_dag(
     if not settings.get("LOAD_TWINS"):
         return None
 
+    refuse_writes_by_twins()
     allowed = [allow_connections] if isinstance(allow_connections, str) else allow_connections
     scope = Scope(production.dag_id + SUFFIX, frozenset(allowed))
     twin = dag_copy.copy_graph(production)

@@ -8,8 +8,8 @@ from typing import Any
 from airflow.sdk.exceptions import AirflowFailException
 
 from stackkit.airflow_compat import task_process
-from stackkit.twins.marks import SUFFIX
-from stackkit.twins.scope import ENVIRONMENT_VARIABLE, Scope
+from stackkit.twins.marks import ENVIRONMENT_VARIABLE, SUFFIX
+from stackkit.twins.scope import Scope
 from stackkit.twins.trigger import wrap_trigger
 
 CONNECTION_PREFIX = "AIRFLOW_CONN_"
@@ -28,11 +28,6 @@ def guard_task(scope: Scope) -> None:
 
 
 def _vet(request: Any, scope: Scope) -> None:
-    if isinstance(request, task_process.VARIABLE_WRITES):
-        raise AirflowFailException(
-            f"{scope.dag_id} may not change the Variable {request.key!r}, which production reads too. "
-            "Keep such state behind a connection, or in an XCom."
-        )
     if isinstance(request, task_process.ASSET_WRITES):
         raise AirflowFailException(f"{scope.dag_id} may not change an asset's state, which is production's.")
     if isinstance(request, task_process.TRIGGER_DAG) and not request.dag_id.endswith(SUFFIX):

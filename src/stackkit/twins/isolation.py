@@ -11,8 +11,8 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from stackkit.airflow_compat import dag_copy, task_process
 from stackkit.twins.guard import guard_task
-from stackkit.twins.marks import SUFFIX
-from stackkit.twins.scope import ENVIRONMENT_VARIABLE, Scope
+from stackkit.twins.marks import ENVIRONMENT_VARIABLE, SUFFIX
+from stackkit.twins.scope import Scope
 from stackkit.twins.secrets import TwinSecretsBackend, read_while_parsing
 from stackkit.twins.unredirectable import refuse_stock_databricks_jobs
 

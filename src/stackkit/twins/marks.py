@@ -5,6 +5,7 @@ from typing import Any
 TWIN_TAG = "twin"
 SUFFIX = "_test"  # Of twins and of test connections.
 VERDICT = "twin_verdict"
+ENVIRONMENT_VARIABLE = "STACKKIT_TWIN"  # Set for the processes that a twin's task starts.
 
 
 def is_twin(dag: Any) -> bool:

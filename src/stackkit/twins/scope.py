@@ -11,9 +11,7 @@ from typing import Any
 
 from airflow.sdk import get_current_context
 
-from stackkit.twins.marks import SUFFIX
-
-ENVIRONMENT_VARIABLE = "STACKKIT_TWIN"
+from stackkit.twins.marks import ENVIRONMENT_VARIABLE, SUFFIX
 
 
 @dataclass(frozen=True)

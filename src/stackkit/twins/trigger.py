@@ -11,6 +11,7 @@ from airflow.sdk.serde import deserialize
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from stackkit.twins.scope import Scope, trigger_scope
+from stackkit.twins.variables import refuse_writes_by_twins
 
 
 def wrap_trigger(classpath: str, serialized_arguments: Any, scope: Scope) -> tuple[str, dict[str, Any]]:
@@ -40,6 +41,7 @@ class TwinTrigger(BaseTrigger):
     async def run(self) -> AsyncIterator[TriggerEvent]:
         # Never reset: it ends with this trigger's asyncio task, which also calls cleanup and on_kill.
         trigger_scope.set(Scope.from_json(self.scope))
+        refuse_writes_by_twins()
         arguments: Any = deserialize(json.loads(self.arguments))
         self.trigger = import_string(self.classpath)(**arguments)
         for name in ("task_instance", "trigger_id", "triggerer_job_id", "timeout_after"):

@@ -10,6 +10,7 @@ from typing import Any
 import redis
 from celery.worker import state
 
+from stackops import liveness
 from stackops.celery import broker
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ class Watch:
 
     def keep(self) -> None:
         while True:
+            liveness.beat("worker", within=120)
             try:
                 self._pulse()
             except redis.RedisError as error:

@@ -6,6 +6,7 @@ from typing import Any
 
 from celery import signals
 
+from stackops import liveness
 from stackops.celery.watch import Watch
 from stackops.preload import preload_for_tasks
 
@@ -25,3 +26,8 @@ def start_watch(sender: Any, **_: Any) -> None:
     # When a slot frees up, Celery asks Redis for more only at its loop's next turn, up to two seconds later.
     sender.hub.call_repeatedly(0.1, lambda: None)
     Thread(target=Watch(sender).keep, daemon=True).start()
+
+
+@signals.worker_shutting_down.connect
+def let_it_drain(**_: Any) -> None:
+    liveness.draining()
