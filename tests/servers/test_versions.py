@@ -135,6 +135,15 @@ def test_f10_copies_expire_and_the_rows_stay(sftp_server, loaded, warehouse, mon
     assert amounts(warehouse) == list(range(10))
 
 
+def test_a_version_that_has_yet_to_load_does_not_expire(send, loaded, warehouse):
+    send(orders_file(99))
+    assert len(changes()) == 1
+
+    expire(warehouse)
+
+    assert [version.kept for version in kept()] == [False, True]
+
+
 def test_after_its_copy_expired_a_day_loads_again_and_is_still_protected(send, loaded, warehouse):
     expire(warehouse)
     assert load_day(DAY) == 10

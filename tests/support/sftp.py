@@ -170,7 +170,7 @@ def shared_sftp_server(tmp_path_factory):
 
 @pytest.fixture
 def sftp_server(shared_sftp_server, monkeypatch):
-    """An empty drop, exported as the connections sftp_default and sftp_default_test."""
+    """An empty server, exported as the connections sftp_default and sftp_default_test."""
     shared_sftp_server.empty()
     monkeypatch.setenv("AIRFLOW_CONN_SFTP_DEFAULT", shared_sftp_server.connection())
     monkeypatch.setenv("AIRFLOW_CONN_SFTP_DEFAULT_TEST", shared_sftp_server.connection("reader"))

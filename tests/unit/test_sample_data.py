@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from sample_data import content
-from sample_data.drop import Drop
+from sample_data.folder import SftpFolder
 from sample_data.generator import Generator, Refused
 from sample_data.periods import File
 
@@ -18,7 +18,7 @@ NOW = datetime(2024, 3, 10, 9, 30, tzinfo=UTC)
 
 
 def generator(root, zone="UTC", **settings):
-    return Generator(Drop(root), settings, ZoneInfo(zone))
+    return Generator(SftpFolder(root), settings, ZoneInfo(zone))
 
 
 def names(root, folder="sales"):
@@ -120,10 +120,10 @@ def test_an_upload_that_begins_while_it_writes_is_not_replaced(tmp_path):
             (tmp_path / "sales/a.csv").write_text("real")
             return 0
 
-    drop = Drop(tmp_path)
-    with drop.locked():
-        assert not drop.add(File("sales/a.csv", b"made up", LateUpload(2024, 1, 1)))
-        assert "a.csv" in drop.why_stopped()
+    folder = SftpFolder(tmp_path)
+    with folder.locked():
+        assert not folder.add(File("sales/a.csv", b"made up", LateUpload(2024, 1, 1)))
+        assert "a.csv" in folder.why_stopped()
     assert (tmp_path / "sales/a.csv").read_text() == "real"
 
 

@@ -148,7 +148,7 @@ class Declaration:
         """The times that a file's rows may have. Days go from midnight, whenever the DAG runs."""
         if isinstance(hour := self.location.expected(period).key, datetime):
             return hour, hour + (period.end - period.start)
-        first, after = period.day, period.local_end.date()
+        first, after = period.local_start.date(), period.local_end.date()
         return datetime.combine(first, time(), period.zone), datetime.combine(after, time(), period.zone)
 
     def skip_reason(self, day: date) -> str | None:

@@ -48,8 +48,8 @@ def current_version(db: Connection, expected: ExpectedFile) -> Version:
     version = versions.current(versions.of(db, expected))
     if not version or not (version.kept or version.problem):
         raise Unsteady(
-            f"{expected.path} has left the server, and no copy of it is kept. Rows loaded earlier stay. "
-            "Have it sent again."
+            f"The version of {expected.path} to load is not on the server, and no copy of it is kept. "
+            "Rows loaded earlier stay. Have it sent again."
         )
     return version
 

@@ -10,7 +10,7 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from sample_data.drop import Drop
+from sample_data.folder import SftpFolder
 from sample_data.generator import Generator, Refused
 
 EXTERNAL = Path("/run/secrets/sftp/external")  # Names the settings that point to outside systems.
@@ -53,7 +53,7 @@ def main() -> None:
     args = parser.parse_args()
 
     settings = os.environ | dict.fromkeys(EXTERNAL.read_text().split(), "set")
-    generator = Generator(Drop(Path("/srv/sftp"), owner="partner"), settings, time_zone())
+    generator = Generator(SftpFolder(Path("/srv/sftp"), owner="partner"), settings, time_zone())
     if args.command == "serve":
         serve(generator)
     elif args.command == "write":

@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta, tzinfo
 from itertools import chain
 
 from sample_data import periods
-from sample_data.drop import Drop
+from sample_data.folder import SftpFolder
 from sample_data.periods import DAY, midnight
 
 # The `sample_days` of the sample DAGs.
@@ -22,24 +22,24 @@ class Refused(Exception):
 
 @dataclass
 class Generator:
-    drop: Drop
+    folder: SftpFolder
     settings: Mapping[str, str]
     zone: tzinfo
 
     def supply(self, first_day: date, earlier_days: bool, now: datetime) -> int:
         """Write the files that fell due since the last call. One that was deleted does not come back."""
-        with self.drop.locked():
+        with self.folder.locked():
             self._check_allowed()
             sales_from = midnight(first_day - EARLIER_SALES * earlier_days, self.zone)
             events_from = midnight(first_day - EARLIER_EVENTS * earlier_days, self.zone)
-            done, until = self.drop.supplied_until() or sales_from, now + EARLY
+            done, until = self.folder.supplied_until() or sales_from, now + EARLY
             due = [
                 *periods.sales(max(done, sales_from), until, self.zone),
                 *periods.web_events(max(done, events_from), until),
             ]
-            written = sum(map(self.drop.add, due))
+            written = sum(map(self.folder.add, due))
             if due:
-                self.drop.mark_supplied(until)
+                self.folder.mark_supplied(until)
             return written
 
     def write(self, first: date, last: date, now: datetime) -> int:
@@ -50,20 +50,20 @@ class Generator:
             raise Refused(f"{last} has not ended yet. The last complete day is {today - DAY}.")
         if first.year < 1970:
             raise Refused(f"{first} is too early for a file's date. Start in 1970 or later.")
-        with self.drop.locked():
+        with self.folder.locked():
             self._check_allowed()
             start, end = midnight(first, self.zone), midnight(last + DAY, self.zone)
             files = chain(periods.sales(start, end, self.zone), periods.web_events(start, end))
-            return sum(map(self.drop.add, files))
+            return sum(map(self.folder.add, files))
 
     def remove(self) -> int:
-        with self.drop.locked():
-            self.drop.stop("the samples were removed")
-            return self.drop.remove_own()
+        with self.folder.locked():
+            self.folder.stop("the samples were removed")
+            return self.folder.remove_own()
 
     def _check_allowed(self) -> None:
         # Looked at even while off: real files that came and went in that time count too.
-        stopped = self.drop.why_stopped()
+        stopped = self.folder.why_stopped()
         if (self.settings.get("SAMPLE_DATA") or "true").strip().lower() != "true":
             raise Refused(f"Sample data is off, because SAMPLE_DATA is {self.settings['SAMPLE_DATA']!r}.")
         for name in ("SFTP_HOST", "WAREHOUSE_URL"):

@@ -15,7 +15,7 @@ from sample_data.periods import File
 FOLDERS = ("sales", "web_events")
 
 
-class Drop:
+class SftpFolder:
     """Use it inside `locked()`: the service and one-off commands share the record."""
 
     def __init__(self, root: Path, owner: str | None = None) -> None:
