@@ -4,12 +4,14 @@ import time
 
 import psycopg
 from psycopg import sql
+from psycopg.conninfo import conninfo_to_dict
 
 from stackops.errors import Problem
 from stackops.secrets import endpoints
 from stackops.secrets.vault import Vault
 
 PATIENCE = 180
+BUNDLED = {"metadata": "airflow", "warehouse": "warehouse"}
 
 
 def connect(*urls: str, what: str) -> psycopg.Connection:
@@ -32,6 +34,12 @@ def as_superuser(vault: Vault, database: str = "postgres") -> psycopg.Connection
     return connect(*(endpoints.bundled_url("postgres", each, database) for each in passwords), what="Postgres")
 
 
+def address(url: str) -> str:
+    """Which database a URL leads to, without its login."""
+    parts = conninfo_to_dict(url)
+    return f"{parts.get('host')}:{parts.get('port') or 5432}/{parts.get('dbname')}"
+
+
 def has_table(connection: psycopg.Connection, table: str) -> bool:
     return connection.execute("SELECT to_regclass(%s)", [table]).fetchone() != (None,)
 
@@ -39,16 +47,35 @@ def has_table(connection: psycopg.Connection, table: str) -> bool:
 def provision(vault: Vault) -> None:
     with as_superuser(vault) as server:
         for name, password in endpoints.DATABASES.items():
-            identifier = sql.Identifier(name)
-            if not server.execute("SELECT 1 FROM pg_roles WHERE rolname = %s", [name]).fetchone():
-                server.execute(sql.SQL("CREATE ROLE {} LOGIN").format(identifier))
-            _set_password(server, name, vault.secrets[password])
-            if not server.execute("SELECT 1 FROM pg_database WHERE datname = %s", [name]).fetchone():
-                server.execute(sql.SQL("CREATE DATABASE {0} OWNER {0}").format(identifier))
-            server.execute(sql.SQL("REVOKE ALL ON DATABASE {} FROM PUBLIC").format(identifier))
+            create_private_database(server, name, vault.secrets[password])
         for name in ("warehouse", "warehouse_test"):  # Only these accept the samples' made-up rows.
             server.execute(sql.SQL("ALTER DATABASE {} SET stack.bundled = on").format(sql.Identifier(name)))
         _set_password(server, "postgres", vault.secrets["postgres_password"])
+
+
+def create_private_database(server: psycopg.Connection, name: str, password: str) -> None:
+    """A database, and a role of the same name that alone may open it. Either may exist already."""
+    identifier = sql.Identifier(name)
+    if not server.execute("SELECT 1 FROM pg_roles WHERE rolname = %s", [name]).fetchone():
+        server.execute(sql.SQL("CREATE ROLE {} LOGIN").format(identifier))
+    _set_password(server, name, password)
+    if not server.execute("SELECT 1 FROM pg_database WHERE datname = %s", [name]).fetchone():
+        server.execute(sql.SQL("CREATE DATABASE {0} OWNER {0}").format(identifier))
+    server.execute(sql.SQL("REVOKE ALL ON DATABASE {} FROM PUBLIC").format(identifier))
+
+
+def install_extensions(vault: Vault, database: str, owner: str, extensions: list[tuple[str, str]]) -> None:
+    """Install those of the extensions that this server has, each in its schema."""
+    with as_superuser(vault, database) as server:
+        missing = "SELECT name FROM pg_catalog.pg_available_extensions WHERE installed_version IS NULL"
+        available = {name for (name,) in server.execute(missing)}
+        for name, schema in extensions:
+            if name not in available:
+                continue
+            names = sql.Identifier(name), sql.Identifier(schema), sql.Identifier(owner)
+            if schema != "pg_catalog":
+                server.execute(sql.SQL("CREATE SCHEMA IF NOT EXISTS {1} AUTHORIZATION {2}").format(*names))
+            server.execute(sql.SQL("CREATE EXTENSION {0} WITH SCHEMA {1}").format(*names))
 
 
 def _set_password(server: psycopg.Connection, role: str, password: str) -> None:

@@ -1,72 +1,103 @@
 """`stack restore`"""
 
 import argparse
+import getpass
 import json
 import os
 import sys
 from pathlib import Path
-from subprocess import CompletedProcess
 from typing import Any
 
-from stackctl import backups, starting
+from stackctl import backups, restoring
 from stackctl.errors import Problem
 from stackctl.preparing import prepare
-from stackctl.stack import QUIET, Stack
+from stackctl.stack import Stack
+
+EXAMPLES = """examples:
+  stack restore backups/manual-20261231T030000Z.tar
+  stack restore backups/manual-20261231T030000Z.tar --warehouse
+  stack restore s3://KEY:SECRET@s3.amazonaws.com/bucket/airflow"""
+NAMES = {"metadata": "Airflow's metadata database", "warehouse": "the warehouse"}
 
 
 def register(subparsers: Any) -> None:
-    parser = subparsers.add_parser(
-        "restore",
-        help="go back to a backup, also on a new machine",
-        epilog="example: stack restore backups/manual-20261231T030000Z.tar",
-    )
-    parser.add_argument("file", type=Path, metavar="FILE")
+    parser = subparsers.add_parser("restore", help="go back to a backup, also on a new machine", epilog=EXAMPLES)
+    parser.add_argument("source", nargs="?", metavar="FILE|ADDRESS", help="default: the address in BACKUP_REMOTE")
     parser.add_argument("--yes", action="store_true", help="do not ask before overwriting")
+    for part, name in NAMES.items():
+        parser.add_argument(f"--{part}", action="store_true", help=f"restore {name}, and only what else is named")
     parser.add_argument("--keys-only", action="store_true", help="take only the secrets, and keep the databases")
-    parser.set_defaults(run=run)
+    parser.add_argument("--list", action="store_true", help="only list the backups at the address")
+    parser.add_argument("--name", help="which backup at the address (default: the newest)")
+    parser.add_argument("--no-start", action="store_true", help="do not start Airflow afterwards")
+    parser.add_argument("--no-safety-backup", action="store_true", help="for a database too broken to be saved first")
+    parser.set_defaults(run=run, changes_stack=True)
 
 
 def run(args: argparse.Namespace, stack: Stack) -> int:
-    if not (args.file.is_file() and os.access(args.file, os.R_OK)):
-        raise Problem(f"{args.file} is not a file that you can read.")
+    source = args.source or stack.settings.get("BACKUP_REMOTE")
+    if not source:
+        raise Problem("Name a backup file or an address, or set BACKUP_REMOTE.")
+    if args.keys_only and (args.metadata or args.warehouse):
+        raise Problem("--keys-only keeps the databases, so it cannot go with --metadata or --warehouse.")
+    if "://" in source:
+        return _from_address(args, stack, source)
+    if args.list or args.name:
+        raise Problem("--list and --name go with an address, not with a file.")
+    if not (Path(source).is_file() and os.access(source, os.R_OK)):
+        raise Problem(f"{source} is not a file that you can read.")
     prepare(stack)
-    manifest = json.loads(_with_backup(stack, args.file, "check").stdout)
-    print(f"The backup is whole: taken {manifest['created']}.")
-    if not args.keys_only:
-        _confirm(args, stack)
-        if any(each.service == "backup" and each.up for each in stack.containers()):
-            _keep_present_state(args, stack)
-    print("Stopping the stack")
-    workers = starting.take_down(stack)
-    _with_backup(stack, args.file, "restore-keys" if args.keys_only else "restore-lost-keys")
-    if not args.keys_only:
-        print("Restoring")
-        stack.run_once("secrets")
-        stack.compose("up", "--detach", "--no-deps", "postgres", **QUIET)
-        print(_with_backup(stack, args.file, "restore-data").stderr, end="")
-    starting.start(stack, workers)
+    return _from_file(args, stack, Path(source))
+
+
+def _from_address(args: argparse.Namespace, stack: Stack, address: str) -> int:
+    passphrase = stack.settings.get("BACKUP_PASSPHRASE")
+    if not passphrase and sys.stdin.isatty():
+        passphrase = getpass.getpass("Passphrase of the backups (empty for this stack's own): ")
+    prepare(stack)
+    request = json.dumps({"address": address, "passphrase": passphrase, "name": args.name})
+    action = "list" if args.list else "fetch"
+    answer = stack.run_once("backup", "python", "-m", "stackops.backup", action, stdin=request).stdout.strip()
+    if args.list:
+        print(answer)
+        return 0
+    fetched = backups.folder(stack) / answer
+    try:
+        return _from_file(args, stack, fetched)
+    finally:
+        fetched.unlink()
+
+
+def _from_file(args: argparse.Namespace, stack: Stack, path: Path) -> int:
+    described = restoring.describe(stack, path)
+    print(f"The backup is whole: taken {described['created']}.")
+    if args.keys_only:
+        restoring.restore_keys(stack, path, start=not args.no_start)
+    else:
+        parts = _parts(args, stack, described["parts"])
+        _confirm(args, f"This replaces {' and '.join(NAMES[part] for part in parts)} of {stack.project}.")
+        safety = not args.no_safety_backup
+        restoring.restore(stack, path, parts=parts, start=not args.no_start, safety_backup=safety, described=described)
     print("Restored.")
     return 0
 
 
-def _confirm(args: argparse.Namespace, stack: Stack) -> None:
+def _parts(args: argparse.Namespace, stack: Stack, held: list[str]) -> list[str]:
+    if named := [part for part in NAMES if getattr(args, part)]:
+        if missing := [part for part in named if part not in held]:
+            raise Problem(f"This backup does not hold {NAMES[missing[0]]}. Nothing was changed.")
+        return named
+    if not (parts := restoring.default_parts(held, stack.settings)):
+        raise Problem("This backup holds only the warehouse, and yours is an outside one. Add --warehouse.")
+    if parts != held:
+        print("The outside warehouse is left alone. To restore it too, add --metadata --warehouse.")
+    return parts
+
+
+def _confirm(args: argparse.Namespace, warning: str) -> None:
     if args.yes:
         return
-    warning = f"This replaces the metadata database and the warehouse of {stack.project}."
     if not sys.stdin.isatty():
         raise Problem(f"{warning} Add --yes to go ahead. Nothing was changed.")
     if input(f"{warning} Go ahead? [y/N] ").strip().lower() not in ("y", "yes"):
         raise Problem("Nothing was changed.")
-
-
-def _keep_present_state(args: argparse.Namespace, stack: Stack) -> None:
-    try:
-        print(f"What is there now is kept in {backups.write(stack, None, 'before-restore')}.")
-    except Problem as problem:  # A broken database is a usual reason to restore.
-        print(f"What is there now could not be kept. {problem}")
-        _confirm(args, stack)
-
-
-def _with_backup(stack: Stack, path: Path, action: str) -> CompletedProcess[str]:
-    with path.open("rb") as file:
-        return stack.run_once("backup", "python", "-m", "stackops.backup", action, stdin=file)

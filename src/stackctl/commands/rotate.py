@@ -13,7 +13,7 @@ def register(subparsers: Any) -> None:
         help="replace every generated secret, and restart",
         epilog="example: stack rotate-secrets",
     )
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, changes_stack=True)
 
 
 def run(args: argparse.Namespace, stack: Stack) -> int:

@@ -14,7 +14,7 @@ import psycopg
 
 from stackops import databases, errors
 from stackops.airflow_compat import adoption
-from stackops.backup import archive, restore
+from stackops.backup import archive, replacing
 from stackops.libpq import libpq
 from stackops.secrets import endpoints
 from stackops.secrets.vault import Vault
@@ -56,9 +56,9 @@ def prepare(vault: Vault, folder: Path) -> None:
 def replace(vault: Vault, folder: Path) -> None:
     if _has_history(vault):
         print(f"What was here before is in the backup {archive.save(vault, 'before-adopt').name}.")
-    script, stopped = folder / "adopted.sql", "The adoption stopped, and can be run again."
-    _run(["pg_dump", "--no-owner", "--no-privileges", f"--file={script}"], _copy_url(vault), stopped)
-    restore.replace_with_script(script, endpoints.metadata_url(vault))
+    dump, stopped = folder / "adopted.dump", "The adoption stopped, and can be run again."
+    _run(["pg_dump", "--format=custom", "--no-privileges", f"--file={dump}"], _copy_url(vault), stopped)
+    replacing.replace_database(dump, endpoints.metadata_url(vault))
     _as_superuser(vault, DROP_THE_COPY)
 
 

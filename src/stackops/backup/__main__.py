@@ -1,29 +1,67 @@
 """The `backup` service, and the container's half of `scripts/stack backup` and `restore`."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from stackops import errors
-from stackops.backup import archive, nightly, restore
-from stackops.secrets import vault
+from stackops.backup import archive, nightly, remote, restore
+from stackops.secrets import vault as vaults
+from stackops.secrets.vault import Vault
+
+
+def copy(name: str) -> None:
+    """Copy the backup on standard input to BACKUP_REMOTE, once it is known to be whole."""
+    with TemporaryDirectory() as folder, TemporaryDirectory() as unpacked, Path(folder, name).open("w+b") as file:
+        shutil.copyfileobj(sys.stdin.buffer, file)
+        file.seek(0)
+        stack_id = archive.unpack(file, Path(unpacked)).vault.first_start["id"]
+        (copies := remote.configured()).put(Path(folder, name), stack_id, "manual")
+    print(f"Copied to {copies.address}, encrypted.")
+    if remote.nobody_knows_the_passphrase():
+        print(nightly.UNKNOWN_PASSPHRASE)
+
+
+def read_remote(action: str) -> None:
+    """The request comes on standard input, where no other user can see its secrets."""
+    request = json.load(sys.stdin)
+    copies = remote.Remote(request["address"], request["passphrase"] or remote.passphrase())
+    if action == "fetch":
+        print(copies.fetch(request["name"]).name)
+    else:
+        print("\n".join(f"{each.made:%Y-%m-%d %H:%M %Z}  {each.name}" for each in copies.copies()))
+
+
+def read_backup(action: str) -> None:
+    with TemporaryDirectory() as folder:
+        backup = archive.unpack(sys.stdin.buffer, Path(folder))
+        if action == "describe":
+            print(json.dumps(restore.describe(backup)))
+        elif action == "restore-keys" or not vaults.PATH.exists():
+            restore.restore_keys(backup)
 
 
 def main() -> None:
-    action = sys.argv[1]
-    if action == "nightly":
-        nightly.serve()
-    elif action == "write":
-        archive.write(vault.Vault.load(), sys.stdout.buffer)
-    else:
-        with TemporaryDirectory() as temporary:
-            manifest = restore.unpack(sys.stdin.buffer, Path(temporary))
-            if action == "restore-keys" or (action == "restore-lost-keys" and not vault.PATH.exists()):
-                restore.restore_keys(Path(temporary))
-            elif action == "restore-data":
-                restore.restore_data(Path(temporary))
-            print(json.dumps(manifest))
+    match sys.argv[1:]:
+        case ["nightly"]:
+            nightly.serve()
+        case ["write"]:
+            archive.write(Vault.load(), sys.stdout.buffer)
+        case ["copy", name]:
+            copy(name)
+        case ["passphrase"]:
+            print(remote.show_passphrase())
+            nightly.remind_of_the_passphrase()
+        case ["fetch" | "list" as action]:
+            read_remote(action)
+        case ["describe" | "restore-keys" | "restore-lost-keys" as action]:
+            read_backup(action)
+        case ["restore", parts, *options]:
+            restore.restore(sys.stdin.buffer, parts.split(","), safety_backup="--no-safety-backup" not in options)
+        case unknown:
+            raise errors.Problem(f"stackops.backup has no command {' '.join(unknown)!r}.")
 
 
 errors.run(main)

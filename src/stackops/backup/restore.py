@@ -1,104 +1,129 @@
-"""Checking a backup, and putting it back."""
+"""Putting a backup back: the safety backup, the keys, and the journal's plan."""
 
-import json
-import subprocess
-import sys
-import tarfile
-from importlib.metadata import distribution
+import copy
+from collections.abc import Sequence
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import IO, Any
 
+from stackkit import settings
 from stackops import databases
-from stackops.backup import archive
+from stackops.airflow_compat.versions import knows_migration
+from stackops.backup import archive, journal, out_of_step
+from stackops.backup.archive import Backup
+from stackops.backup.ownership import Contents
 from stackops.errors import Problem
-from stackops.libpq import libpq
 from stackops.secrets import vault as vaults
 from stackops.secrets.vault import Vault
 
-REQUIRED = {"vault.json", "metadata.dump", "warehouse.dump"}
-EMPTY_THE_DATABASE = "DROP OWNED BY CURRENT_USER CASCADE;\n"
+# These say how to read the data, so they come along to a new machine. The others only get named.
+SETTINGS_OF_THE_DATA = ("STACK_TIMEZONE", "SAMPLE_DATA", "ADMIN_USERNAME")
 
 
-def unpack(source: IO[bytes], folder: Path) -> dict[str, Any]:
-    """Unpack a backup and return its manifest, having checked every part against it."""
-    try:
-        with tarfile.open(fileobj=source, mode="r|") as tar:
-            first = tar.next()
-            if first is None or first.name != "manifest.json":
-                raise ValueError
-            tar.extractall(folder, filter="data")
-        manifest = json.loads((folder / "manifest.json").read_text())
-        if manifest["kind"] != archive.KIND:
-            raise ValueError
-        if manifest["format"] > archive.FORMAT or not airflow_knows(manifest["revision"]):
-            raise Problem("This backup is from a newer release. Upgrade the stack first. Nothing was changed.")
-        for name in REQUIRED | set(manifest["sha256"]):
-            if archive.checksum(folder / name) != manifest["sha256"][name]:
-                raise Problem(f"This backup is damaged: {name} has the wrong checksum. Nothing was changed.")
-    except (tarfile.TarError, FileNotFoundError, ValueError, KeyError, TypeError):
-        raise Problem("This file is cut off, or is not a backup of this stack. Nothing was changed.") from None
-    return manifest
+def describe(backup: Backup) -> dict[str, Any]:
+    """What the command line shows and decides by. Refuses a backup that this release cannot start on."""
+    if (revision := backup.manifest["revision"]) and not knows_migration(revision):
+        raise Problem("This backup is from a newer release. Upgrade the stack first.")
+    saved = backup.vault
+    own = vaults.PATH.exists() and Vault.load(vaults.PATH).first_start["id"] == saved.first_start["id"]
+    defaults = {name: setting.default for name, setting in settings.ALL.items()}
+    chosen = {name: value for name, value in saved.settings.items() if value not in ("", defaults.get(name, value))}
+    return {
+        "created": backup.manifest["created"],
+        "parts": backup.parts,
+        "settings": {name: chosen[name] if name in SETTINGS_OF_THE_DATA else None for name in chosen if not own},
+    }
 
 
-def airflow_knows(revision: str) -> bool:
-    """Whether this Airflow has the migration that the backup's database is at."""
-    versions = distribution("apache-airflow-core").locate_file("airflow/migrations/versions")
-    return any(f'revision = "{revision}"' in path.read_text() for path in Path(str(versions)).glob("*.py"))
+def restore_keys(backup: Backup) -> None:
+    with journal.locked():
+        saved = backup.vault
+        (merged(saved, Vault.load(vaults.PATH)) if vaults.PATH.exists() else saved).save(vaults.PATH)
 
 
-def restore_keys(folder: Path) -> None:
-    restored = Vault.load(folder / "vault.json")
-    (merged(restored, Vault.load()) if vaults.PATH.exists() else restored).save()
+def restore(source: IO[bytes], parts: Sequence[str], *, safety_backup: bool = True) -> None:
+    """Replace these databases of the stack as it is configured now: all of them, or none."""
+    with journal.locked():
+        current = Vault.load(vaults.PATH)
+        _finish_earlier(current, parts)
+        earlier = journal.unfinished(current)
+        try:
+            backup = archive.unpack(source, Path(mkdtemp(prefix="restore-", dir=vaults.PATH.parent)))
+            databases.provision(current)
+            # The warehouse holds nothing encrypted, and is no reason to take another stack's identity.
+            wanted = merged(backup.vault, current) if "metadata" in parts else current
+            plan = _plan(backup, current, wanted, parts)
+            if safety_backup:
+                _keep_present_state(current, parts)
 
+            def decide() -> None:
+                with_keys_of(current, wanted).save(vaults.PATH)  # Changes nothing that is in use.
+                journal.write(plan)
+                wanted.save(vaults.PATH)
 
-def restore_data(folder: Path) -> None:
-    """Replace both databases of the stack as it is configured now, each in one transaction."""
-    current = Vault.load()
-    databases.provision(current)
-    restore_keys(folder)  # First, so that whichever database is in place can be decrypted.
-    # The warehouse first: it is the likelier one to be external, and so to refuse.
-    for name, url in reversed(archive.databases(current).items()):
-        _replace_database(folder / name, url)
-    if (files := folder / "files.tar.gz").exists():
-        # Files that came after the backup stay, so that the days they belong to can catch up.
-        _run(["tar", "--extract", "--skip-old-files", f"--file={files}", "-C", str(archive.FILES)])
-        # Docker gives a volume the image's permissions only while it is empty.
-        (archive.FILES / "data").chmod(0o2775)
-
-
-def replace_with_script(script: Path, url: str) -> None:
-    """Empty the database and run a dump in SQL on it, in one transaction."""
-    target, environment = libpq(url)
-    _run(["sed", "--in-place", "1,30{/^SET transaction_timeout/d}", str(script)])  # Unknown before Postgres 17.
-    strict = ["psql", "-Xq", "--single-transaction", "--set=ON_ERROR_STOP=1", target]
-    _run([*strict, "--command", EMPTY_THE_DATABASE, "--file", str(script)], environment)
-
-
-def _replace_database(dump: Path, url: str) -> None:
-    script, listing = dump.with_suffix(".sql"), dump.with_suffix(".list")
-    target, environment = libpq(url)
-    _run(["pg_restore", "--no-owner", "--no-privileges", f"--file={script}", str(dump)])
-    replace_with_script(script, url)
-    # Grants come separately, because this server may lack the roles that they name.
-    entries = _run(["pg_restore", "--list", str(dump)]).splitlines(keepends=True)
-    listing.write_text("".join(entry for entry in entries if " ACL " in entry))
-    grant = ["pg_restore", "--no-owner", f"--use-list={listing}", f"--dbname={target}", str(dump)]
-    if refused := subprocess.run(grant, env=environment, capture_output=True, text=True).stderr:
-        print(f"Some grants in {dump.stem} could not be restored:\n{refused}", file=sys.stderr)
+            for note in journal.carry_out(plan, current, decide):
+                print(note)
+        except Problem as problem:
+            if journal.unfinished(Vault.load(vaults.PATH)) not in (None, earlier):
+                raise Problem(f"{problem}\nThe next start finishes this restore: scripts/stack up") from None
+            raise Problem(f"{problem}\nNothing was changed.") from None
+        finally:
+            journal.clean_up(Vault.load(vaults.PATH))
 
 
 def merged(restored: Vault, current: Vault) -> Vault:
     """The backup's secrets, unless it is this stack's own: then secrets that were rotated since stay rotated."""
     same_stack = restored.first_start["id"] == current.first_start["id"]
-    kept, other = (current, restored) if same_stack else (restored, current)
+    result = with_keys_of(current, restored) if same_stack else with_keys_of(restored, current)
+    result.secrets = current.secrets | result.secrets  # An older release had fewer.
+    result.settings = current.settings
+    return result
+
+
+def with_keys_of(vault: Vault, other: Vault) -> Vault:
+    """The vault, also remembering the keys and passwords with which the other one opens data."""
+    result = copy.deepcopy(vault)
     for name in vaults.REMEMBERED:
-        kept.earlier[name] = list(dict.fromkeys(kept.history(name) + other.history(name)))[1:]
-    kept.settings = current.settings
-    return kept
+        result.earlier[name] = list(dict.fromkeys(vault.history(name) + other.history(name)))[1:]
+    return result
 
 
-def _run(command: list[str], environment: dict[str, str] | None = None) -> str:
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        raise Problem(f"The command stopped, and can be run again. {command[0]} said: {done.stderr.strip()}")
-    return done.stdout
+def _finish_earlier(vault: Vault, parts: Sequence[str]) -> None:
+    try:
+        journal.finish(vault)
+    except Problem:
+        earlier = journal.unfinished(vault)
+        if earlier and not set(earlier.targets) <= set(parts):
+            raise
+
+
+def _plan(backup: Backup, current: Vault, wanted: Vault, parts: Sequence[str]) -> journal.Plan:
+    if missing := [part for part in parts if part not in backup.parts]:
+        raise Problem(f"This backup does not hold the {missing[0]}.")
+    addresses = {part: databases.address(archive.url_of(current, part)) for part in archive.PARTS}
+    targets = {part: address for part, address in addresses.items() if part in parts}
+    record = ""
+    if addresses["metadata"] == addresses["warehouse"]:
+        if len(targets) == 1:
+            raise Problem("The metadata and the warehouse are one database. Restore it with --metadata --warehouse.")
+        del targets["warehouse"]
+    elif len(targets) == 1:
+        databases.connect(archive.url_of(current, "metadata"), what="the metadata database").close()
+        if parts[0] == "warehouse" or backup.manifest["revision"]:
+            record = out_of_step.record(parts[0], backup.taken_at, archive.url_of(current, "metadata"))
+    return journal.Plan(backup.folder.name, targets, record, wanted.first_start["id"])
+
+
+def _keep_present_state(vault: Vault, parts: Sequence[str]) -> None:
+    def holds_anything(part: str) -> bool:
+        with databases.connect(archive.url_of(vault, part), what=f"the {part} database") as connection:
+            return bool(Contents.read(connection).ours)
+
+    if any(map(holds_anything, parts)):
+        try:
+            print(f"What was there is kept in the backup {archive.save(vault, 'before-restore', parts).name}.")
+        except (Problem, OSError) as error:
+            raise Problem(
+                f"What is there now could not be saved first. {error}\n"
+                "If it is broken and you can do without it, add --no-safety-backup."
+            ) from None

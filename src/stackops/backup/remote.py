@@ -1,0 +1,139 @@
+"""Encrypted copies of backups on S3 or SFTP, kept by restic. Each copy is a snapshot of one tar file."""
+
+import json
+import os
+import secrets
+import subprocess
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any
+
+from stackkit import settings
+from stackops.backup import archive
+from stackops.backup.addresses import Address
+from stackops.errors import Problem
+from stackops.files import replacing
+from stackops.secrets import vault as vaults
+
+NO_REPOSITORY, WRONG_PASSPHRASE = 10, 12  # restic's exit codes.
+FIRST_ANSWER_WITHIN = 90  # By itself restic would try for a quarter of an hour.
+TRANSFER_WITHIN = 12 * 3600
+PASSED_ON = ("PATH", "SSL_CERT_FILE", "TMPDIR", "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY")
+
+
+class NoRepository(Problem):
+    pass
+
+
+@dataclass(frozen=True)
+class Copy:
+    snapshot: str
+    name: str
+    stack_id: str
+    made: datetime
+
+
+def passphrase() -> str:
+    """The setting, or else one that is generated once. It is not among the secrets that are rotated."""
+    if chosen := settings.get("BACKUP_PASSPHRASE"):
+        return chosen
+    if not (stored := vaults.PATH.with_name("backup-passphrase")).exists():
+        with replacing(stored, 0o600) as file:
+            file.write(secrets.token_hex(20).encode())
+    return stored.read_text()
+
+
+def show_passphrase() -> str:
+    _shown_marker().touch()
+    return passphrase()
+
+
+def nobody_knows_the_passphrase() -> bool:
+    return not (settings.get("BACKUP_PASSPHRASE") or _shown_marker().exists())
+
+
+def _shown_marker() -> Path:
+    return vaults.PATH.with_name("backup-passphrase-shown")
+
+
+def configured() -> "Remote":
+    return Remote(settings.get("BACKUP_REMOTE") or "", passphrase())
+
+
+def pick(copies: list[Copy], name: str | None) -> Copy:
+    """The named copy, or the newest."""
+    if named := [each for each in copies if each.name == name]:
+        return named[-1]
+    if name or not copies:
+        raise Problem(f"There is no backup {f'named {name} ' if name else ''}at that address. --list shows them.")
+    if len({each.stack_id for each in copies}) > 1:  # The newest may be that of an empty stack on the new machine.
+        raise Problem("Several stacks keep backups at that address. See them with --list, and choose with --name.")
+    return copies[-1]
+
+
+class Remote:
+    def __init__(self, address: str, passphrase: str) -> None:
+        self.address, self._passphrase = Address.parse(address), passphrase
+
+    def put(self, file: Path, stack_id: str, label: str) -> None:
+        try:
+            self._open()
+        except NoRepository:
+            self._restic("init")
+        self._restic("unlock")  # Removes only the locks of processes that have died.
+        self._restic("backup", f"--host={stack_id}", f"--tag={label}", "--", file.name, cwd=file.parent)
+
+    def prune(self, stack_id: str, label: str, keep: int) -> None:
+        which = [f"--host={stack_id}", f"--tag={label}", "--group-by=host"]
+        self._restic("forget", *which, f"--keep-last={keep}", "--prune")
+
+    def copies(self) -> list[Copy]:
+        """Oldest first."""
+        self._open()
+        found = [
+            Copy(each["id"], Path(each["paths"][0]).name, each["hostname"], datetime.fromisoformat(each["time"]))
+            for each in json.loads(self._restic("snapshots", "--json", "--no-lock"))
+        ]
+        return sorted((each for each in found if each.name.endswith(".tar")), key=lambda each: each.made)
+
+    def get(self, copy: Copy, output: IO[bytes]) -> None:
+        self._restic("dump", "--no-lock", copy.snapshot, f"/{copy.name}", stdout=output)
+
+    def fetch(self, name: str | None) -> Path:
+        """Download a copy into the backup folder."""
+        copy = pick(self.copies(), name)
+        with replacing(path := archive.FOLDER / f"fetched-{copy.name}", 0o600) as file:
+            archive.give_to_folders_owner(file)
+            self.get(copy, file)
+        return path
+
+    def _open(self) -> None:
+        self._restic("cat", "config", "--no-lock", timeout=FIRST_ANSWER_WITHIN)
+
+    def _restic(self, *arguments: str, **options: Any) -> bytes:
+        with TemporaryDirectory() as private:
+            known_hosts = vaults.PATH.with_name("backup-known-hosts")
+            where, login = self.address.for_restic(Path(private), known_hosts, settings.get("BACKUP_SSH_KEY") or "")
+            environment = {name: value for name, value in os.environ.items() if name.upper() in PASSED_ON}
+            environment |= login | {"RESTIC_PASSWORD": self._passphrase, "HOME": private}
+            command = ["restic", *where, "--no-cache", "--quiet", "--retry-lock=10m", *arguments]
+            options = {"stdout": subprocess.PIPE, "timeout": TRANSFER_WITHIN} | options
+            try:
+                done = subprocess.run(
+                    command, env=environment, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, **options
+                )
+            except subprocess.TimeoutExpired as timeout:
+                raise Problem(f"{self.address} does not answer. {_last_lines(timeout.stderr)}") from None
+        if done.returncode == NO_REPOSITORY:
+            raise NoRepository(f"There are no backups at {self.address}.")
+        if done.returncode == WRONG_PASSPHRASE:
+            raise Problem(f"The backups at {self.address} have another passphrase. Set BACKUP_PASSPHRASE to it.")
+        if done.returncode:
+            raise Problem(f"{self.address} cannot be used. {_last_lines(done.stderr)}")
+        return done.stdout
+
+
+def _last_lines(output: bytes | None) -> str:
+    return " ".join((output or b"").decode(errors="replace").splitlines()[-4:])
