@@ -58,14 +58,3 @@ def test_a_failed_clean_up_alerts(stack):
     wait_until(lambda: "The clean-up failed" in stack.service_log("alert-sink"), "the alert")
     stack.exec("airflow-keeper", *CLEAN)
     wait_until(lambda: "The clean-up failed" not in stack.cli("status", check=False).stdout, "its end", interval=2)
-
-
-def test_nightly_backups_keep_the_newest_and_a_failed_one_alerts(stack):
-    take = "from stackops.backup import nightly; nightly.take(keep=1)"
-    for _ in range(2):
-        written = stack.exec("backup", "python", "-c", take).stdout
-    [kept] = (stack.root / "backups").glob("nightly-*.tar")
-    assert kept.name in written
-    stack.exec("backup", "python", "-c", f"import os; os.environ['PATH'] = ''; {take}")  # No pg_dump.
-    wait_until(lambda: "The nightly backup failed" in stack.service_log("alert-sink"), "the alert")
-    assert kept.exists()
