@@ -28,7 +28,7 @@ os.environ.update(
     PYTHONPATH=os.pathsep.join([str(ROOT / "src"), str(ROOT / "config")]),
 )
 
-pytest_plugins = [f"support.{name}" for name in ("postgres", "metadata", "sftp", "workspace", "twins", "stack")]
+pytest_plugins = [f"support.{name}" for name in ("postgres", "metadata", "pipelines", "sftp", "workspace", "twins", "stack")]
 
 SERVER_FIXTURES = {"postgres", "sftp_server", "workspace"}
 

@@ -13,8 +13,10 @@ SERVICE = os.environ.get("STACK_SERVICE")
 class PreloadParsers:
     @hookimpl
     def on_starting(self, component: Any) -> None:
+        from stackkit.airflow_compat.sensors import serialize_execution_delta
         from stackops.preload import preload_for_parsing
 
+        serialize_execution_delta()
         preload_for_parsing()
 
 

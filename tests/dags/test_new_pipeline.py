@@ -19,7 +19,7 @@ def test_it_has_no_mistakes_and_its_twin_passes(tmp_path, monkeypatch, run_twin)
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path / "dags")])
     folder = read(tmp_path / "dags")
     assert (sorted(folder.dags), mistakes(folder)) == (["fresh_orders", "fresh_orders_test"], [])
-    assert folder.dags["fresh_orders"].shape.first_day == TODAY
+    assert folder.dags["fresh_orders"].outline.first_day == TODAY
     state, tasks = run_twin(folder.dags["fresh_orders_test"].dag)
     assert (state, tasks["twin_checks.report_names_the_day"]) == ("success", "success")
 

@@ -8,7 +8,7 @@ from typing import Any
 from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
 from airflow.sdk.exceptions import AirflowFailException, AirflowSensorTimeout, AirflowSkipException
 
-from stackkit.links import client
+from stackkit.links import client, windows
 from stackkit.links.link import Link, Verdict
 from stackkit.links.trigger import LinkTrigger
 
@@ -61,24 +61,44 @@ def wait_for(
     tasks: str | Iterable[str] = (),
     *,
     group: str | None = None,
+    window: windows.Window = None,
     offset: timedelta = timedelta(),
+    allow_gaps: bool = False,
+    follow: bool | timedelta = True,
     timeout: timedelta | float = timedelta(hours=12),
-    follow: bool = True,
     **options: Any,
 ) -> LinkSensor:
-    """A task that waits for the runs of `dag_id` that cover this run's period, or for parts of them.
+    """A task that waits for the periods of another DAG that this run reads.
 
-    `offset=timedelta(days=-1)` waits for the day before. With `follow`, this run is repeated
-    whenever one of those runs is. Other options go to the sensor.
+    Args:
+        dag_id: The upstream DAG. It may be this DAG itself, with a negative `offset` or a `window`.
+        tasks: Wait only for these tasks of it.
+        group: Wait only for this task group of it.
+        window: How far back the run reads: a `timedelta` that ends with this period; "week", "month", "quarter"
+            or "year" to date; or "all". Without it, the run reads its own period.
+        offset: Shifts what is read: `timedelta(days=-1)` is the day before.
+        allow_gaps: Go on without earlier periods that failed or have no run. The period then shows as incomplete.
+        follow: Whether this run is repeated when something that it read runs again. With a `timedelta`, only
+            if its period ended no longer ago than that.
+        timeout: How long to wait.
+        **options: Go to the sensor, such as `task_id`.
     """
     if set_by_us := {"execution_delta", "execution_date_fn", "allowed_states", "failed_states"} & set(options):
         raise TypeError(f"wait_for works out {', '.join(sorted(set_by_us))} itself. To shift it, use offset=.")
+    if not isinstance(follow, bool | timedelta) or (isinstance(follow, timedelta) and follow <= timedelta()):
+        raise ValueError(f"follow is {follow!r}. Give True, False, or how far back: follow=timedelta(days=90).")
     defaults = {"task_id": f"wait_for_{dag_id}", "retries": 3, "retry_delay": timedelta(seconds=30)}
     return LinkSensor(
         external_dag_id=dag_id,
         external_task_ids=[tasks] if isinstance(tasks, str) else sorted(tasks),
         external_task_group_id=group,
-        link_options={"offset_seconds": offset.total_seconds(), "follow": follow},
+        link_options={
+            "offset_seconds": offset.total_seconds(),
+            "window": windows.encode(window),
+            "allow_gaps": bool(allow_gaps),
+            "follow": bool(follow),
+            "follow_seconds": follow.total_seconds() if isinstance(follow, timedelta) else None,
+        },
         timeout=timeout,
         **defaults | options,
     )

@@ -37,7 +37,7 @@ def run(args: argparse.Namespace, output: BinaryIO, errors: BinaryIO) -> int:
     from stackops.airflow_compat import dag_files
     from stackops.check import drawing, parsing
     from stackops.check.mistakes import mistakes
-    from stackops.pipelines.shapes import no_such_dag
+    from stackops.pipelines.outline import no_such_dag
 
     folder = parsing.read((args.folder or Path(conf.get("core", "dags_folder"))).resolve())
     findings = folder.import_errors if args.imports_only else mistakes(folder, dag_files.database_facts())

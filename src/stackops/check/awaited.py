@@ -15,7 +15,7 @@ from stackops.check.references import Reference
 
 def last_period(link: Reference, upstream: Parsed, logical_date: datetime) -> Period:
     """The last that a `wait_for` awaits: a window adds only earlier ones. Raises BrokenLink if there are no periods."""
-    own, theirs = link.owner.shape.periods(), upstream.shape.periods()
+    own, theirs = link.owner.outline.periods(), upstream.outline.periods()
     period = own.period_of_date(logical_date)
     end = upstream_span(own, period, theirs, offset(link)).end
     assert end

@@ -36,7 +36,7 @@ def begins_too_early(sensor: Reference, upstream: Parsed, facts: DatabaseFacts) 
 def _period_before(link: Reference, upstream: Parsed, run: DagRunInfo, begins: datetime) -> str | None:
     """`wait_for` leaves out what is earlier than the run's own period, but never the whole of that period."""
     assert run.logical_date
-    own, theirs = link.owner.shape.periods(), upstream.shape.periods()
+    own, theirs = link.owner.outline.periods(), upstream.outline.periods()
     same_time = upstream_span(own, own.period_of_date(run.logical_date), theirs)
     last = awaited.last_period(link, upstream, run.logical_date)
     assert same_time.end

@@ -10,7 +10,7 @@ from stackops.check.calendars import Calendar
 from stackops.check.findings import Finding
 from stackops.check.parsing import Folder, Parsed
 from stackops.check.references import Reference
-from stackops.pipelines.shapes import BrokenLink
+from stackops.pipelines.outline import BrokenLink
 
 
 def cycles(sensors: Iterable[Reference], folder: Folder) -> Iterator[Finding]:
@@ -57,8 +57,8 @@ def _circle(origin: str, by_dag: dict[str, list[Reference]], folder: Folder) -> 
 def _a_logical_date(parsed: Parsed) -> datetime:
     today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     calendar = Calendar(parsed)
-    if parsed.shape.cadence and (calendar.by_interval or not calendar.in_time):
-        return parsed.shape.cadence.period_at(today).logical_date
+    if parsed.outline.cadence and (calendar.by_interval or not calendar.in_time):
+        return parsed.outline.cadence.period_at(today).logical_date
     run = next(calendar.runs_from(today), None) if calendar.in_time else None
     return run.logical_date if run and run.logical_date else today
 

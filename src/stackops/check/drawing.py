@@ -9,7 +9,7 @@ from stackops.check.references import references
 def mermaid(folder: Folder) -> str:
     """Arrows run the way the data does. Twins are left out."""
     named = list(references(folder))
-    names = {name for name, each in folder.dags.items() if not each.shape.twin}
+    names = {name for name, each in folder.dags.items() if not each.outline.twin}
     # Nodes are numbered, because Mermaid reads a name such as "end" as syntax.
     nodes = {name: f"n{index}" for index, name in enumerate(sorted(names | {each.target for each in named}))}
     lines = [f'{node}["{_text(name)}{"" if name in folder.dags else " (missing)"}"]' for name, node in nodes.items()]

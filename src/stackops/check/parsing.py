@@ -6,7 +6,7 @@ from typing import Any
 
 from stackops.airflow_compat.dag_files import DagFiles, as_stored
 from stackops.check.findings import Finding
-from stackops.pipelines.shapes import Shape
+from stackops.pipelines.outline import DagOutline
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Parsed:
     file: str
     dag: Any  # As its file made it, with its functions.
     stored: Any  # As the scheduler reads it back.
-    shape: Shape
+    outline: DagOutline
 
 
 @dataclass
@@ -48,7 +48,7 @@ def read(path: Path) -> Folder:
             problem = f"Airflow cannot serialise this DAG. {_with_cause(error)}"
             folder.import_errors.append(report(dag.fileloc, dag_id, problem, fix))
         else:
-            folder.dags[dag_id] = Parsed(shown(dag.fileloc), dag, stored, Shape.of(stored))
+            folder.dags[dag_id] = Parsed(shown(dag.fileloc), dag, stored, DagOutline.of(stored))
     if not bag.dags and not folder.findings:
         report(".", None, "There are no DAGs here.", "Add a file that defines one, and check .airflowignore.")
     return folder

@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterator
 
 from stackops.check.findings import Finding
 from stackops.check.parsing import Folder
-from stackops.pipelines.shapes import nearest
+from stackops.pipelines.outline import nearest
 
 
 def missing_pools(folder: Folder, pools: Collection[str]) -> Iterator[Finding]:
     for dag_id, parsed in folder.dags.items():
         first_users = {task.pool: task.task_id for task in reversed(parsed.dag.tasks)}
-        for pool, task_id in first_users.items() if not parsed.shape.twin else ():
+        for pool, task_id in first_users.items() if not parsed.outline.twin else ():
             if pool not in pools:
                 problem = f"There is no pool {pool!r}, so its tasks would never start.{nearest(pool, pools)}"
                 fix = "Correct the name, or create the pool in the UI under Admin, Pools."

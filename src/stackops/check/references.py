@@ -11,7 +11,7 @@ from stackkit.links.link import Link
 from stackkit.links.sensor import LinkSensor
 from stackops.check.findings import Finding
 from stackops.check.parsing import Folder, Parsed
-from stackops.pipelines.shapes import BrokenLink, no_such_dag
+from stackops.pipelines.outline import BrokenLink, no_such_dag
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Reference:
 
 def references(folder: Folder) -> Iterator[Reference]:
     # A twin's links are copies of its production DAG's, where any mistake is reported.
-    for owner in (each for each in folder.dags.values() if not each.shape.twin):
+    for owner in (each for each in folder.dags.values() if not each.outline.twin):
         for task in owner.dag.tasks:
             operator = task.operator_class
             if isinstance(operator, type) and issubclass(operator, ExternalTaskSensor | TriggerDagRunOperator):
@@ -60,12 +60,12 @@ def missing(reference: Reference, folder: Folder) -> Iterator[Finding]:
         fix = "Correct the DAG's id."
         if folder.findings:
             fix = "Correct the DAG's id, unless it is in a file that does not load."
-        others = (name for name, each in folder.dags.items() if not each.shape.twin)
+        others = (name for name, each in folder.dags.items() if not each.outline.twin)
         yield reference.finding("link", no_such_dag(reference.target, others), fix)
         return
     for link in _parts(reference):
         try:
-            folder.dags[reference.target].shape.parts(link)
+            folder.dags[reference.target].outline.parts(link)
         except BrokenLink as error:
             problem = str(error)
             if not reference.is_wait_for:

@@ -14,7 +14,7 @@ from stackops.check.calendars import Calendar
 from stackops.check.findings import Finding
 from stackops.check.parsing import Parsed
 from stackops.check.references import Reference
-from stackops.pipelines.shapes import BrokenLink
+from stackops.pipelines.outline import BrokenLink
 
 Fault = tuple[str, str]  # The problem and its fix.
 HOUR = timedelta(hours=1)
@@ -42,8 +42,8 @@ def never_meet(sensor: Reference, upstream: Parsed) -> Iterator[Finding]:
 
 def _no_periods(link: Reference, upstream: Parsed) -> Fault | None:
     try:
-        link.owner.shape.periods()
-        upstream.shape.periods()
+        link.owner.outline.periods()
+        upstream.outline.periods()
     except BrokenLink as error:
         return str(error), OTHER_SCHEDULE
     return None
@@ -72,15 +72,15 @@ def _no_dates(sensor: Reference, own: Calendar, other: Calendar) -> Fault | None
 def _fault_of_link(link: Reference, upstream: Parsed, own: Calendar, run: DagRunInfo) -> Fault | None:
     assert run.logical_date
     last = awaited.last_period(link, upstream, run.logical_date)
-    cadence = link.owner.shape.periods()
+    cadence = link.owner.outline.periods()
     period = cadence.period_of_date(run.logical_date)
-    what = f"The run for {cadence.label(period)} waits for {link.target} {upstream.shape.periods().label(last)}"
+    what = f"The run for {cadence.label(period)} waits for {link.target} {upstream.outline.periods().label(last)}"
     if fault := _ended(what, last.logical_date, upstream.stored.end_date):
         return fault
     # A drifting run can start anywhere in its period. Assume the best.
     starts = cadence.due(period) + (period.end - period.start) if own.drifts else run.run_after
-    wait = upstream.shape.periods().due(last) - starts
-    unit, units = (DAY, "days") if cadence.once_a_day or upstream.shape.periods().once_a_day else (HOUR, "hours")
+    wait = upstream.outline.periods().due(last) - starts
+    unit, units = (DAY, "days") if cadence.once_a_day or upstream.outline.periods().once_a_day else (HOUR, "hours")
     earlier = math.floor((awaited.offset(link) - wait) / unit)
     return _late(link, what, wait, f"offset=timedelta({units}={earlier})")
 

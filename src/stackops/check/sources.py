@@ -11,8 +11,8 @@ def conflicting_sources(folder: Folder) -> Iterator[Finding]:
     sensors = [
         (parsed, task_id, Location.from_json(watch))
         for parsed in folder.dags.values()
-        if not parsed.shape.twin
-        for task_id, watch in parsed.shape.watches.items()
+        if not parsed.outline.twin
+        for task_id, watch in parsed.outline.watches.items()
     ]
     reasons, reported = conflicts(location for *_, location in sensors), set()
     for parsed, task_id, location in sensors:

@@ -7,49 +7,60 @@ from collections.abc import Callable
 from pathlib import Path
 from threading import Thread
 
-from airflow.utils.session import create_session
-
-from stackops import errors
+from stackkit import settings
+from stackops import errors, liveness
+from stackops.airflow_compat import run_control, run_history
+from stackops.airflow_compat.sessions import new_session
+from stackops.alerts import service as alerts_service
 from stackops.keeper import housekeeping
-from stackops.keeper.backfills import tidy_backfills
 from stackops.keeper.files import watch_files
-from stackops.keeper.follow import follow
 from stackops.keeper.gaps import fill_gaps
-from stackops.keeper.record import Recorder
-from stackops.keeper.rekey import rekey
 from stackops.keeper.reparse import Reparser
-from stackops.pipelines.looking import View
-from stackops.settings import whole_number
+from stackops.keeper.reruns import keep_up
+from stackops.pipelines import plans
+from stackops.pipelines.view import View
 
 log = logging.getLogger("stackops.keeper")
-Chore = Callable[[View], None]
+Chore = Callable[[View], bool | None]  # True asks for the next round to come soon.
+
+MINUTE, HOUR = 60, 3600
+SOON = 0.5
 
 
-def repeat(seconds: float, *chores: Chore, proof: Path | None = None) -> None:
+def repeat(seconds: float, within: float, *chores: Chore, proof: Path | None = None) -> None:
+    """A round that takes longer than `within` seconds counts as hung, and gets the service restarted."""
     while True:
-        failed = False
+        liveness.beat(chores[0].__name__, within=within + seconds)
+        failed = hurry = False
         for chore in chores:
             try:
-                with create_session(scoped=False) as session:
-                    chore(View(session))
+                with new_session() as session:
+                    hurry |= chore(View(session)) is True
             except Exception:
                 failed = True
                 log.exception("The chore %s failed, and will be tried again.", chore.__name__)
         if proof and not failed:
             proof.touch()
-        time.sleep(seconds)
+        time.sleep(SOON if hurry else seconds)
+
+
+def tidy_backfills(view: View) -> None:
+    run_control.tidy_backfills(view.session)
 
 
 def main() -> None:
     os.environ["_AIRFLOW_PROCESS_CONTEXT"] = "server"  # Connections come straight from the database.
-    # A slow server or a long clean-up must not hold up the links.
-    for seconds, *chores in [
-        (whole_number("INTAKE_WATCH_INTERVAL", 30), watch_files),
-        (3, Reparser().reparse),
-        (60, rekey, fill_gaps, housekeeping.when_due),
+    alerts_service.start()
+    with new_session() as session:
+        run_history.index_changes(session)
+    # A thread for each line: a slow server or a long clean-up must not hold up the links.
+    for line in [
+        (settings.get("INTAKE_WATCH_INTERVAL"), 6 * HOUR, watch_files),
+        (3, 10 * MINUTE, Reparser().reparse, tidy_backfills, plans.close_finished),
+        (60, 6 * HOUR, fill_gaps, housekeeping.when_due),
     ]:
-        Thread(target=repeat, args=[seconds, *chores], daemon=True).start()
-    repeat(2, Recorder().record, follow, tidy_backfills, proof=Path("/tmp/alive"))
+        Thread(target=repeat, args=line, daemon=True).start()
+    repeat(2, 15 * MINUTE, keep_up, proof=Path("/tmp/alive"))
 
 
 errors.run(main)

@@ -4,29 +4,28 @@ The scheduler goes on from a DAG's latest run. A backfill of yesterday, made whi
 catching up after a pause, would otherwise leave the days between without a run for good.
 """
 
-from sqlalchemy import text
-
-from stackops.keeper import progress
-from stackops.pipelines.looking import View
-from stackops.pipelines.rerun import run_again
-
-NEXT_RUNS = text("""
-    SELECT dag_id, next_dagrun FROM dag d
-    WHERE NOT is_paused AND next_dagrun IS NOT NULL AND EXISTS (SELECT FROM backfill WHERE dag_id = d.dag_id)
-""")
+from stackops import progress
+from stackops.airflow_compat import run_control
+from stackops.keeper.isolation import each_dag
+from stackops.pipelines import requests
+from stackops.pipelines.view import View
 
 
 def fill_gaps(view: View) -> None:
-    for dag in view.session.execute(NEXT_RUNS).all():
-        entry, name = view.catalog.get(dag.dag_id), f"gaps/{dag.dag_id}"
-        if not entry or not entry.shape.first_day:
+    for dag_id in sorted(run_control.backfilled_dags(view.session) | requests.backfilled_dags(view)):
+        entry, name = view.catalog.get(dag_id), f"gaps/{dag_id}"
+        if not entry or entry.paused or not (entry.outline.business_days and entry.outline.catches_up):
             continue
-        cadence = entry.shape.periods()
-        first = cadence.midnight(entry.shape.first_day)
-        checked = progress.reached(view.session, name) or first
-        periods = list(cadence.periods_between(max(first, checked), dag.next_dagrun))
-        view.history.load(dag.dag_id, cadence, periods)
-        for period in periods:
-            if view.run(dag.dag_id, period) is None:
-                run_again(view, dag.dag_id, period, "The scheduler stepped over this period.")
-        progress.reach(view.session, name, dag.next_dagrun)
+        first_day, until, checked = (
+            entry.outline.first_day,
+            entry.next_logical_date,
+            progress.reached(view.session, name),
+        )
+        if first_day and until and checked != until:
+            with each_dag(view, dag_id, "looking for skipped periods"):
+                cadence = entry.outline.periods()
+                first = cadence.midnight(first_day)
+                periods = cadence.periods_between(max(first, checked or first), until)
+                missing = [period for period in periods if view.run(dag_id, period) is None]
+                requests.add(view, dag_id, missing, "The scheduler stepped over this period.", any_run_will_do=True)
+                progress.reach(view.session, name, until)

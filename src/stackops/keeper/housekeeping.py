@@ -8,14 +8,12 @@ from pathlib import Path
 
 from airflow.configuration import conf
 from airflow.utils.session import create_session
-from sqlalchemy import text
 
 from stackkit import alerts, settings
+from stackops import progress
 from stackops.airflow_compat.cleaning import clean_metadata
-from stackops.keeper import progress
-from stackops.keeper.record import Recorder
-from stackops.pipelines.looking import View
-from stackops.pipelines.tables import PERIOD_TABLES
+from stackops.keeper.reruns import before_clean_up
+from stackops.pipelines.view import View
 
 log = logging.getLogger(__name__)
 
@@ -59,10 +57,7 @@ def remove_logs(root: Path, before: datetime) -> None:
 
 
 def _clean_metadata(view: View, before: datetime) -> None:
-    Recorder().record(view)  # Nothing is cleaned that is not on record.
-    for table in PERIOD_TABLES:
-        view.session.execute(text(f"DELETE FROM stackkit.{table} WHERE dag_id NOT IN (SELECT dag_id FROM dag)"))
-    view.session.commit()
+    before_clean_up(view)
     clean_metadata(view.session, before)
     log.info("Removed the metadata from before %s.", before.date())
 

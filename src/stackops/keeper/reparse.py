@@ -6,13 +6,9 @@ Airflow notices at once only an edit to a DAG file that it knows.
 from pathlib import Path
 
 from airflow.configuration import conf
-from sqlalchemy import text
 
-from stackops.pipelines import private
-from stackops.pipelines.looking import View
-
-DAG_FILES = text("SELECT bundle_name, relative_fileloc FROM dag WHERE NOT is_stale")
-BROKEN_FILES = text("SELECT bundle_name, filename FROM import_error")
+from stackops.airflow_compat import stored_dags
+from stackops.pipelines.view import View
 
 
 class Reparser:
@@ -25,15 +21,15 @@ class Reparser:
         changed = {path for path, _ in now.items() ^ self.seen.items()}
         if not changed:
             return
-        working = {(bundle, path) for bundle, path in view.session.execute(DAG_FILES)}
-        broken = {(bundle, path) for bundle, path in view.session.execute(BROKEN_FILES)}
+        working = stored_dags.working_files(view.session)
+        broken = stored_dags.broken_files(view.session)
         # No working file can be importing a module that is new.
         new_modules = {path for path in now.keys() - self.seen.keys() if path.endswith(".py")}
         helpers = changed - new_modules - {path for _, path in working | broken}
         present = sorted(file for file in working if file[1] in now)
         # A request for any one file also makes Airflow list the folder, and so find the new and the deleted.
         files = {file for file in broken if file[1] in now} | set(present if helpers else present[:1])
-        private.request_parsing(view.session, files)
+        stored_dags.request_parsing(view.session, files)
         view.session.commit()
         self.seen = now
 

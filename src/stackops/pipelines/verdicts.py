@@ -1,80 +1,143 @@
-"""A link's verdict on the upstream runs that it waits for."""
+"""A link's verdict on the upstream periods that it reads."""
 
-import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from stackkit.links.link import Verdict
+from stackkit.links.link import Kind, Link, Verdict
 from stackkit.periods import Period
-from stackops.pipelines.history import Run
-from stackops.pipelines.shapes import Shape
+from stackops.pipelines.outline import DagOutline
+from stackops.pipelines.records import Record, Run
 
-TASK_VERDICTS = {
+VERDICTS = {
     "success": Verdict.PASSED,
     "skipped": Verdict.SKIPPED,
     "failed": Verdict.FAILED,
     "upstream_failed": Verdict.FAILED,
 }
+WORST_FIRST = (Verdict.FAILED, Verdict.WAITING, Verdict.PASSED, Verdict.SKIPPED)
+
+
+class Input(NamedTuple):
+    """One upstream period, as a link sees it."""
+
+    verdict: Verdict
+    words: str  # A sentence about it, with {} for the period's name.
+    changed: float = 0  # When the awaited tasks last ended.
+    absent: bool = False  # It has no run, and none was asked for.
+    under_way: bool = False
+    # From the period's own state:
+    will_rerun: bool = False
+    flaw: str = ""  # "stale", "unknown" or "incomplete".
+
+
+ABSENT = Input(Verdict.WAITING, "{} has no run", absent=True)
 
 
 @dataclass(frozen=True)
-class Look:
+class LinkResult:
     verdict: Verdict
     message: str
-    periods: tuple[Period, ...] = ()
-    settled: bool = False  # Every part has ended. A verdict of "failed" does not wait for that.
-    fingerprint: str = ""  # Differs once any part has run again. Empty until settled.
-    recorded: bool = False  # The keeper has seen each of these runs end.
+    inputs: Sequence[tuple[Period, Input]] = ()  # Without those left out.
+    cause: Period | None = None  # The first that failed, or else the first that is waited for.
+    left_out: int = 0
+    gaps: frozenset[Period] = frozenset()
 
 
-def judge(upstream: Shape, tasks: Collection[str], runs: Mapping[Period, Run | None]) -> Look:
+def input_of(upstream: DagOutline, link: Link, parts: Collection[str], record: Record) -> Input:
+    run = record.run
+    if run is None:
+        return Input(Verdict.WAITING, "{} is about to run") if record.requested else ABSENT
+    awaited = [task for task in sorted(parts) if task in run.tasks]
+    new = [task for task in link.tasks if task not in run.tasks]
+    renamed = not run.tasks.keys() <= upstream.tasks
+    if not parts or (run.finished and renamed and (new or not awaited)):
+        changed = max([run.ended or 0, *(task.ended or 0 for task in run.tasks.values())]) if run.finished else 0
+        found = [(VERDICTS.get(run.state, Verdict.WAITING), f"{{}} {_said(run.state)}")]
+    else:
+        changed = max((run.tasks[task].ended or 0 for task in awaited), default=0)
+        found = [part for task in [*awaited, *new] or sorted(parts) for part in _task_verdicts(run, task)]
+    verdict, words = min(found, key=lambda part: WORST_FIRST.index(part[0]))
+    if link.kind == Kind.PAST and new and run.finished and not renamed:
+        return ABSENT
+    if verdict == Verdict.FAILED and record.requested and run.finished:
+        return Input(Verdict.WAITING, "{} is about to run again", changed)
+    return Input(verdict, words, changed, under_way=any(each == Verdict.WAITING for each, _ in found))
+
+
+def judge(
+    own: DagOutline, period: Period, link: Link, upstream: DagOutline, read: Sequence[tuple[Period, Input]]
+) -> LinkResult:
     """Fail if any part failed, skip if all were skipped, and otherwise pass once all have ended."""
-    cadence = upstream.periods()
-    parts: list[tuple[Verdict, str, str]] = []
-    seen = []
-    for period, run in runs.items():
-        name = f"{upstream.dag_id} {cadence.label(period)}"
-        if run is None:
-            parts.append((Verdict.WAITING, name, "has no run"))
-        elif not tasks:
-            outcome = run.outcome(upstream.leaves)
-            parts.append((TASK_VERDICTS.get(outcome, Verdict.WAITING), name, _said(outcome)))
-            seen.append((run.run_id, run.state, run.ended_at.timestamp()))
-        else:
-            parts += [part for task in sorted(tasks) for part in _task_parts(run, task, f"{task} in {name}")]
-            seen.append((run.run_id, str([run.tasks.get(task) for task in sorted(tasks)]), 0))
-    verdicts = {verdict for verdict, _, _ in parts}
-    order = (Verdict.FAILED, Verdict.WAITING, Verdict.PASSED)
-    verdict = next((each for each in order if each in verdicts), Verdict.SKIPPED)
-    named = [f"{name} {said}" for each, name, said in parts if each == verdict] or ["the task group is empty"]
-    message = named[0] + (f" (and {len(named) - 1} more)" if len(named) > 1 else "") + "."
-    settled = Verdict.WAITING not in verdicts and not any(run and run.cancelled for run in runs.values())
-    return Look(
+    inputs, gaps = [], set()
+    for each, seen in read:
+        if seen.absent and _is_left_out(own, period, link, upstream, each):
+            continue
+        inputs.append((each, seen))
+        if seen.absent or seen.verdict == Verdict.FAILED:
+            earlier = _is_earlier(own, period, upstream, each)
+            one_of_many = len(read) > 1 and not _is_earlier(own, period, upstream, read[-2][0])
+            allowed = earlier or (one_of_many and not (seen.absent and each == read[-1][0]))
+            never_coming = seen.absent and earlier and link.window is not None and not upstream.catches_up
+            if (link.allow_gaps and allowed) or never_coming:
+                gaps.add(each)
+    counted = [pair for pair in inputs if pair[0] not in gaps] if gaps else inputs
+    verdicts = {seen.verdict for _, seen in counted}
+    verdict = next((each for each in WORST_FIRST if each in verdicts), Verdict.PASSED)
+    named = [pair for pair in counted if pair[1].verdict == verdict]
+    message = f"There is nothing of {upstream.dag_id} to wait for."
+    if named:
+        message = sentence(upstream, *named[0], more=len(named) - 1)
+    return LinkResult(
         verdict,
         f"Waiting: {message}" if verdict == Verdict.WAITING else message,
-        tuple(runs),
-        settled=settled,
-        fingerprint=hashlib.sha256(repr(seen).encode()).hexdigest() if settled else "",
-        recorded=all(run and run.recorded for run in runs.values()),
+        inputs,
+        named[0][0] if verdict in (Verdict.FAILED, Verdict.WAITING) else None,
+        len(read) - len(inputs),
+        frozenset(gaps),
     )
 
 
-def _task_parts(run: Run, task: str, name: str) -> list[tuple[Verdict, str, str]]:
-    parts = []
+def sentence(upstream: DagOutline, period: Period, seen: Input, more: int = 0) -> str:
+    return seen.words.format(name_of(upstream, period)) + (f" (and {more} more)." if more else ".")
+
+
+def name_of(outline: DagOutline, period: Period) -> str:
+    return f"{outline.dag_id} {outline.periods().label(period)}"
+
+
+def _is_left_out(own: DagOutline, period: Period, link: Link, upstream: DagOutline, awaited: Period) -> bool:
+    """Whether a period that nobody has run is not waited for."""
+    if link.kind != Kind.WAIT_FOR:
+        return link.kind == Kind.PAST  # Airflow does not wait for it either.
+    first = upstream.first_day
+    if first and awaited.logical_date >= upstream.periods().midnight(first):
+        return False
+    if not first and (upstream.scheduled or link.window is None):
+        return False
+    begins_within = first is not None and period.local_start.date() <= first < period.local_end.date()
+    return begins_within or _is_earlier(own, period, upstream, awaited)
+
+
+def _is_earlier(own: DagOutline, period: Period, upstream: DagOutline, awaited: Period) -> bool:
+    if own.periods().once_a_day and upstream.periods().once_a_day:
+        return awaited.local_end.date() <= period.local_start.date()
+    return awaited.end <= period.start
+
+
+def _task_verdicts(run: Run, task: str) -> list[tuple[Verdict, str]]:
+    found = []
     for state in sorted(run.states([task])) or ["none"]:
-        verdict = TASK_VERDICTS.get(state, Verdict.WAITING)
-        if run.finished and verdict == Verdict.WAITING:
-            parts.append((Verdict.FAILED, name, "did not run"))
-        elif run.state == "failed" and verdict == Verdict.SKIPPED and not _any_task_failed(run):
+        verdict, said = VERDICTS.get(state, Verdict.WAITING), _said(state)
+        if run.marked and verdict != Verdict.PASSED:
+            verdict, said = Verdict.PASSED, "was marked successful with its run"
+        elif run.finished and verdict == Verdict.WAITING:
+            verdict, said = Verdict.FAILED, "did not run"
+        elif run.state == "failed" and verdict == Verdict.SKIPPED and "failed" not in run.states(run.tasks):
             # Airflow skips what is left of a run that timed out or was marked failed.
-            parts.append((Verdict.FAILED, name, "was cut short"))
-        else:
-            parts.append((verdict, name, _said(state)))
-    return parts
-
-
-def _any_task_failed(run: Run) -> bool:
-    return "failed" in run.states(run.tasks)
+            verdict, said = Verdict.FAILED, "was cut short"
+        found.append((verdict, f"{task} in {{}} {said}"))
+    return found
 
 
 def _said(state: str) -> str:

@@ -1,25 +1,39 @@
 """Who may see what. A plugin's routes are open unless they ask, so each of ours depends on one of these."""
 
 import hmac
-from collections.abc import Iterator
-from typing import Annotated
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any
 
-from airflow.api_fastapi.app import get_auth_manager
-from airflow.api_fastapi.core_api.security import GetUserDep
 from airflow.configuration import conf
-from airflow.utils.session import create_session
 from fastapi import Depends, Header, HTTPException
 
-from stackops.pipelines.looking import View
+from stackops.airflow_compat import logins
+from stackops.airflow_compat.logins import GetUserDep
+from stackops.airflow_compat.sessions import new_session
+from stackops.pipelines.view import View
 
 
-def _view() -> Iterator[View]:
-    with create_session(scoped=False) as session:
+def _snapshot() -> Iterator[View]:
+    # One moment, or a day that the keeper clears meanwhile could look both finished and up to date.
+    with new_session() as session:
+        session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
+        yield View(session)
+
+
+def _writing_view() -> Iterator[View]:
+    with new_session() as session:
         yield View(session)
 
 
 def _readable_dags(user: GetUserDep) -> set[str]:
-    return get_auth_manager().get_authorized_dag_ids(user=user, method="GET")
+    return logins.readable_dags(user)
+
+
+ReadableDags = Annotated[set[str], Depends(_readable_dags)]
+
+
+def _visible_dags(user: GetUserDep, readable: ReadableDags) -> set[str]:
+    return {dag_id for dag_id in readable if logins.may_use_runs(user, "GET", dag_id)}
 
 
 def require_link_token(authorization: Annotated[str, Header()] = "") -> None:
@@ -28,6 +42,25 @@ def require_link_token(authorization: Annotated[str, Header()] = "") -> None:
         raise HTTPException(401, "This needs the link token.")
 
 
+def require_may_start(user: Any, visible: set[str], plan: dict[str, Any]) -> None:
+    """`plan` is a preview of all DAGs. What only follows needs no right: it would follow a Clear as well."""
+    for dag in plan["dags"]:
+        if runs := [period for period in dag["periods"] if period["role"] == "run"]:
+            require_may_edit(user, visible, [dag["dag_id"]])
+            creates = any(period["run_id"] is None for period in runs)
+            if creates and not logins.may_use_runs(user, "POST", dag["dag_id"]):
+                raise HTTPException(403, f"You may not create runs of {dag['dag_id']}.")
+
+
+def require_may_edit(user: Any, visible: set[str], dag_ids: Iterable[str]) -> None:
+    for dag_id in dag_ids:
+        if dag_id not in visible:
+            raise HTTPException(403, "That takes in a DAG whose runs you may not see.")
+        if not logins.may_use_runs(user, "PUT", dag_id):
+            raise HTTPException(403, f"You may not edit the runs of {dag_id}.")
+
+
 # Scope "function" commits before the answer is sent.
-CurrentView = Annotated[View, Depends(_view, scope="function")]
-ReadableDags = Annotated[set[str], Depends(_readable_dags)]
+CurrentView = Annotated[View, Depends(_snapshot, scope="function")]
+WritingView = Annotated[View, Depends(_writing_view, scope="function")]
+VisibleDags = Annotated[set[str], Depends(_visible_dags)]  # Those whose runs the user may read.

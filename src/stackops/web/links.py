@@ -1,5 +1,7 @@
 """The one route that the link token opens: how a running task's link stands."""
 
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 from fastapi import APIRouter, Depends
@@ -7,19 +9,20 @@ from pydantic import BaseModel
 from sqlalchemy import text
 
 from stackkit.links.link import Link, Verdict
-from stackkit.periods import Period
-from stackops.pipelines import reads
-from stackops.pipelines.looking import View
-from stackops.pipelines.shapes import BrokenLink
-from stackops.pipelines.verdicts import Look
-from stackops.web.access import CurrentView, require_link_token
+from stackops.airflow_compat import run_history, stored_dags
+from stackops.pipelines.changes import Changes
+from stackops.pipelines.outline import BrokenLink
+from stackops.pipelines.tracker import Tracker
+from stackops.pipelines.verdicts import LinkResult
+from stackops.pipelines.view import View
+from stackops.web.access import WritingView, require_link_token
 
 router = APIRouter(dependencies=[Depends(require_link_token)])
 
-ASKING = text("""
-    SELECT t.dag_id, t.run_id, t.task_id, r.logical_date, r.run_after
-    FROM task_instance t JOIN dag_run r USING (dag_id, run_id)
-    WHERE t.state IN ('running', 'deferred') AND t.dag_id = ANY(:dags) AND t.task_id = ANY(:tasks)
+LOOKED = text("""
+    INSERT INTO stackkit.link_looks VALUES (:dag_id, :run_id, :task_id, :upstream, :verdict, :now)
+    ON CONFLICT (dag_id, run_id, task_id) DO UPDATE
+    SET (upstream, verdict, looked_at) = (excluded.upstream, excluded.verdict, excluded.looked_at)
 """)
 
 
@@ -32,30 +35,37 @@ class Question(BaseModel):
 
 
 @router.post("/links/look")
-def look(questions: list[Question], view: CurrentView) -> list[dict[str, str]]:
-    names = {
-        "dags": list({each.dag_id for each in questions}),
-        "tasks": list({each.task_id for each in questions}),
-    }
-    asking = {(row.dag_id, row.run_id, row.task_id): row for row in view.session.execute(ASKING, names)}
-    placed = [_period(view, each, asking.get((each.dag_id, each.run_id, each.task_id))) for each in questions]
-    pairs = list(zip(questions, placed, strict=True))
-    view.prefetch((each.dag_id, period, each.link) for each, period in pairs if isinstance(period, Period))
-    looks = [_answer(view, each, period) if isinstance(period, Period) else period for each, period in pairs]
-    return [{"verdict": each.verdict, "message": each.message} for each in looks]
+def look(questions: list[Question], view: WritingView) -> list[dict[str, str]]:
+    asking = run_history.running_tasks(
+        view.session, {each.dag_id for each in questions}, {each.task_id for each in questions}
+    )
+    tracker = Changes(view.store, {each.link.upstream for each in questions}).tracker
+    now, answers = datetime.now(UTC), []
+    for each in questions:
+        names = {"dag_id": each.dag_id, "run_id": each.run_id, "task_id": each.task_id}
+        run = asking.get((each.dag_id, each.run_id, each.task_id))
+        if run is None or not view.catalog.get(each.dag_id):
+            found = LinkResult(Verdict.WAITING, "Waiting: Airflow does not have this task as running.")
+        elif (found := _answer(view, tracker, each, run)).message != each.seen:
+            seen = {"upstream": each.link.upstream, "verdict": found.verdict.value, "now": now}
+            view.session.execute(LOOKED, names | seen)
+        answers.append({"verdict": found.verdict.value, "message": found.message})
+    return answers
 
 
-def _period(view: View, question: Question, run: Any) -> Period | Look:
-    if run is None or not view.catalog.get(question.dag_id):
-        return Look(Verdict.WAITING, "Waiting: Airflow does not have this task as running.")
+def _answer(view: View, tracker: Tracker, question: Question, run: Any) -> LinkResult:
+    link, upstream = question.link, view.catalog.get(question.link.upstream)
+    # Files are parsed one by one, so just after a DAG has appeared, its upstream may be about to.
+    if upstream is None and stored_dags.a_dag_has_just_appeared(view.session):
+        return LinkResult(Verdict.WAITING, f"Waiting: {link.upstream} is not among the DAGs read so far.")
     try:
-        return view.cadence(question.dag_id).period_of_run(run.logical_date, run.run_after)
-    except BrokenLink as error:
-        return Look(Verdict.BROKEN, str(error))
-
-
-def _answer(view: View, question: Question, period: Period) -> Look:
-    found = view.look(question.dag_id, period, question.link)
-    if found.message != question.seen:
-        reads.record(view, question.dag_id, period, question.task_id, question.link, found)
+        period = view.cadence(question.dag_id).period_of_run(run.logical_date, run.run_after)
+    except (BrokenLink, ValueError, OverflowError) as error:
+        return LinkResult(Verdict.BROKEN, str(error))
+    found = tracker.look(question.dag_id, period, link)
+    if found.verdict == Verdict.WAITING and upstream and upstream.stopped:
+        return replace(found, message=f"{found.message} {upstream.stopped}")
+    if found.verdict == Verdict.PASSED and (found.gaps or found.left_out):
+        without = f"Gaps: {len(found.gaps)}. Left out, as before the first day: {found.left_out}."
+        return replace(found, message=f"{found.message} {without}")
     return found

@@ -1,0 +1,132 @@
+"""What Airflow's tables say of runs: which have changed, what executed in them, and what was only marked."""
+
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import text
+from sqlalchemy.orm import Session
+
+from stackops.airflow_compat import versions
+
+RunName = tuple[str, str]  # dag_id and run_id
+
+# From Airflow 3.4 on, each try is a row.
+CURRENT_TRY = "t.working_set IS TRUE" if versions.is_at_least(3, 4) else "true"
+MAP_INDEX = "t.region_index" if versions.is_at_least(3, 4) else "t.map_index"
+
+# A mark leaves no trace on the run itself. The audit log has these events, named after the REST API's functions.
+RUN_MARKS = ["patch_dag_run", "bulk_dag_runs"]
+TASK_MARKS = ["patch_task_instance", "patch_task_group_instances", "bulk_task_instances"]
+
+# Without it, finding the few runs that have changed means reading all of them.
+INDEX = text("CREATE INDEX IF NOT EXISTS stackkit_dag_run_updated_at ON dag_run (updated_at)")
+
+# Marking a task of a finished run does not touch the run's row.
+CHANGED = text("""
+    SELECT id, max(updated_at) FROM (
+        SELECT id, updated_at FROM dag_run WHERE updated_at > :since
+        UNION ALL
+        SELECT r.id, t.updated_at FROM task_instance t JOIN dag_run r USING (dag_id, run_id)
+        WHERE t.updated_at > :since AND t.dag_id = ANY(ARRAY(
+            SELECT dag_id FROM dag d WHERE EXISTS (
+                SELECT FROM log WHERE event = ANY(:task_marks) AND dttm > :since AND dag_id IN (d.dag_id, '~'))))
+    ) AS changes GROUP BY id
+""")
+
+# A worker's clock may be off, so its times are held between two that the servers wrote.
+RUNS = text(f"""
+    WITH marks AS MATERIALIZED (
+        SELECT event, dag_id, run_id, dttm, extra FROM log WHERE event = ANY(:marks) AND extra LIKE '%"success"%'
+    ), wanted AS (
+        SELECT id FROM dag_run WHERE state = 'queued'
+        UNION SELECT id FROM dag_run WHERE state = 'running'
+        UNION SELECT unnest(CAST(:ids AS bigint[]))
+        UNION SELECT id FROM dag_run WHERE dag_id = ANY(CAST(:whole_dags AS text[]))
+        UNION SELECT id FROM dag_run
+              JOIN unnest(CAST(:dag_ids AS text[]), CAST(:run_ids AS text[])) n (dag_id, run_id) USING (dag_id, run_id)
+    )
+    SELECT r.dag_id, r.run_id, r.logical_date, r.run_after, r.state, r.queued_at, run.marked,
+        CASE WHEN run.marked THEN r.updated_at ELSE coalesce(r.end_date, r.updated_at) END AS ended_at,
+        (SELECT coalesce(jsonb_object_agg(task_id, jsonb_build_array(states, began, ended, marked)), '{{}}') FROM (
+            SELECT task_id, array_agg(DISTINCT coalesce(t.state, 'none')) AS states, bool_or(task.marked) AS marked,
+                extract(epoch FROM min(greatest(t.start_date, t.queued_dttm))
+                    FILTER (WHERE t.state IN ('success', 'failed') AND NOT task.marked)) AS began,
+                extract(epoch FROM max(CASE
+                    WHEN task.marked THEN t.updated_at
+                    WHEN t.state IN ('success', 'failed') THEN greatest(t.queued_dttm, least(t.end_date, t.updated_at))
+                    WHEN t.state IN ('skipped', 'upstream_failed') THEN least(t.updated_at, r.end_date)
+                END)) AS ended
+            FROM task_instance t, LATERAL (
+                SELECT t.state = 'success' AND t.operator IS DISTINCT FROM 'EmptyOperator' AND EXISTS (
+                    SELECT FROM marks m WHERE m.dag_id IN (t.dag_id, '~')
+                      AND m.dttm BETWEEN t.updated_at - interval '1 minute' AND t.updated_at
+                      AND NOT EXISTS (
+                        SELECT FROM log l WHERE l.event = 'success' AND l.dttm >= coalesce(t.queued_dttm, l.dttm)
+                          AND (l.dag_id, l.task_id, l.run_id, l.try_number)
+                            = (t.dag_id, t.task_id, t.run_id, t.try_number)
+                          AND l.map_index = {MAP_INDEX} AND l.dttm > t.updated_at - interval '1 minute')
+                ) IS TRUE AS marked
+            ) AS task
+            WHERE (t.dag_id, t.run_id) = (r.dag_id, r.run_id) AND t.state IS DISTINCT FROM 'removed' AND {CURRENT_TRY}
+            GROUP BY task_id
+        ) AS each_task) AS tasks,
+        (SELECT jsonb_build_array(t.task_id, t.pool, p.slots)
+         FROM task_instance t LEFT JOIN slot_pool p USING (pool)
+         WHERE r.state = 'running' AND (t.dag_id, t.run_id) = (r.dag_id, r.run_id) AND t.state = 'scheduled'
+           AND (p.slots IS NULL OR p.slots BETWEEN 0 AND t.pool_slots - 1) AND {CURRENT_TRY}
+         ORDER BY t.task_id LIMIT 1) AS without_pool
+    FROM dag_run r, LATERAL (
+        SELECT r.state = 'success' AND EXISTS (
+            SELECT FROM marks m WHERE m.event = ANY(:run_marks) AND m.dag_id IN (r.dag_id, '~')
+              AND (m.run_id = r.run_id OR strpos(m.extra, r.run_id) > 0)
+              AND m.dttm BETWEEN r.queued_at AND r.updated_at
+        ) AS marked
+    ) AS run
+    WHERE r.id = ANY(ARRAY(SELECT id FROM wanted)) AND r.dag_id = ANY(CAST(:among AS text[]))
+""")
+EXISTING = text("""
+    SELECT dag_id, run_id FROM dag_run
+    JOIN unnest(CAST(:dag_ids AS text[]), CAST(:run_ids AS text[])) n (dag_id, run_id) USING (dag_id, run_id)
+""")
+AWAKE = text("""
+    SELECT t.dag_id, t.run_id, t.task_id, r.logical_date, r.run_after
+    FROM task_instance t JOIN dag_run r USING (dag_id, run_id)
+    WHERE t.state IN ('running', 'deferred') AND t.dag_id = ANY(:dags) AND t.task_id = ANY(:tasks)
+""")
+
+
+def index_changes(session: Session) -> None:
+    session.execute(INDEX)
+
+
+def changed_runs(session: Session, since: datetime) -> dict[int, datetime]:
+    """Their ids, each with the time of its last change."""
+    return dict(session.execute(CHANGED, {"since": since, "task_marks": TASK_MARKS}).tuples().all())
+
+
+def runs(
+    session: Session,
+    among: Collection[str],
+    *,
+    ids: Collection[int] = (),
+    names: Collection[RunName] = (),
+    whole_dags: Collection[str] = (),
+) -> Sequence[Any]:
+    """Of the DAGs `among`: every run that is under way, and those asked for. One statement, so one moment."""
+    asked = {"among": list(among), "ids": list(ids), "whole_dags": list(whole_dags), **_columns(names)}
+    return session.execute(RUNS, asked | {"marks": RUN_MARKS + TASK_MARKS, "run_marks": RUN_MARKS}).all()
+
+
+def existing_runs(session: Session, names: Collection[RunName]) -> set[RunName]:
+    return set(session.execute(EXISTING, _columns(names)).tuples()) if names else set()
+
+
+def running_tasks(session: Session, dag_ids: Iterable[str], task_ids: Iterable[str]) -> dict[tuple[str, str, str], Any]:
+    """Those that run or are deferred, by DAG, run and task, with the run's `logical_date` and `run_after`."""
+    rows = session.execute(AWAKE, {"dags": list(dag_ids), "tasks": list(task_ids)})
+    return {(row.dag_id, row.run_id, row.task_id): row for row in rows}
+
+
+def _columns(names: Collection[RunName]) -> dict[str, list[str]]:
+    return {"dag_ids": [dag_id for dag_id, _ in names], "run_ids": [run_id for _, run_id in names]}

@@ -1,0 +1,174 @@
+"""Finds what has happened since the keeper last saved, by comparing state, and tells a `Tracker`."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import text
+
+from stackkit.periods import Period
+from stackops import progress
+from stackops.airflow_compat import run_history
+from stackops.pipelines.outline import DagOutline
+from stackops.pipelines.records import Doubt, Read, Run
+from stackops.pipelines.states import Clock
+from stackops.pipelines.store import BEGINNING, Store, tasks_of
+from stackops.pipelines.tracker import Tracker
+
+log = logging.getLogger(__name__)
+
+OVERLAP = timedelta(minutes=5)  # A transaction may commit well after the time that it wrote.
+WAREHOUSE_RESTORED = "The warehouse was restored to a backup from before this run."
+METADATA_RESTORED = "It ran again after the backup that Airflow was restored to."
+
+SIGNATURES = text("SELECT dag_id, signature FROM stackkit.judged_dags")
+SEEN = text("SELECT id, updated_at FROM stackkit.seen_runs")
+LOOKS = text("""
+    SELECT l.* FROM stackkit.link_looks l
+    JOIN unnest(CAST(:dag_ids AS text[]), CAST(:run_ids AS text[])) n (dag_id, run_id) USING (dag_id, run_id)
+""")
+REQUESTS_CHANGED = text("""
+    SELECT dag_id, period_key, asked.dag_id IS NOT NULL
+    FROM (SELECT DISTINCT dag_id, period_key FROM stackkit.requests WHERE started_at IS NULL) asked
+    FULL JOIN (SELECT dag_id, period_key FROM stackkit.periods WHERE requested) known USING (dag_id, period_key)
+    WHERE asked.dag_id IS NULL OR known.dag_id IS NULL
+""")
+RESTORES = text("SELECT * FROM stackkit.restores WHERE restored_at > :since ORDER BY restored_at")
+FORGOTTEN = text("SELECT dag_id, logical_date FROM stackkit.forgotten_runs WHERE restored_at = :restored_at")
+FORGET_SIGNATURES = text("DELETE FROM stackkit.judged_dags WHERE dag_id = ANY(:dag_ids)")
+KEEP_SIGNATURE = text("INSERT INTO stackkit.judged_dags VALUES (:dag_id, :signature)")
+FORGET_SEEN = text("DELETE FROM stackkit.seen_runs WHERE updated_at <= :since")
+KEEP_SEEN = text("""
+    INSERT INTO stackkit.seen_runs SELECT * FROM unnest(CAST(:ids AS bigint[]), CAST(:times AS timestamptz[]))
+    ON CONFLICT (id) DO UPDATE SET updated_at = excluded.updated_at
+""")
+
+
+class Changes:
+    """Its cost depends on what has changed and what is under way, not on how long the history is."""
+
+    def __init__(self, store: Store, among: Collection[str]) -> None:
+        self.store, self.session, self.graph = store, store.session, store.graph
+        self.among = {name for name in self.graph.order if name in among}
+        self.now = datetime.now(UTC)
+        self.reached = progress.of(self.session, "following since", "recorded", "restores")
+        following_since = self.reached.get("following since", BEGINNING).timestamp()
+        self.tracker = Tracker(self.graph, store, Clock(self.now.timestamp(), following_since))
+        self.signatures = dict(self.session.execute(SIGNATURES).tuples().all())
+        # Also those that were absent: their runs went unrecorded meanwhile.
+        self.edited = {name for name in self.among if self.signatures.get(name) != self.graph.signatures[name]}
+        self.unplaced: dict[str, str] = {}  # Why a run of the DAG belongs to no period.
+        self._runs()
+        self._requests()
+        self._restores()
+        for dag_id in self.edited:
+            self.tracker.judge_all_again(dag_id)
+        for place in store.where("judge_again_at <= :now", now=self.now):
+            self.tracker.judge_again(*place)
+
+    def save(self) -> None:
+        """Only the keeper does this, having looked at all DAGs."""
+        self.save_periods()
+        if outdated := self.edited | (self.signatures.keys() - self.among):
+            self.session.execute(FORGET_SIGNATURES, {"dag_ids": list(outdated)})
+        for dag_id in self.edited:
+            self.session.execute(KEEP_SIGNATURE, {"dag_id": dag_id, "signature": self.graph.signatures[dag_id]})
+        if self.unseen:
+            self.session.execute(KEEP_SEEN, {"ids": list(self.unseen), "times": list(self.unseen.values())})
+        if self.now - self.reached.get("recorded", BEGINNING) > timedelta(minutes=1):
+            progress.reach(self.session, "recorded", self.now)
+            self.session.execute(FORGET_SEEN, {"since": self.now - OVERLAP})
+        if self.restores:
+            progress.reach(self.session, "restores", self.restores[-1].restored_at)
+
+    def save_periods(self) -> None:
+        self.tracker.settle()
+        self.store.save(self.tracker.changed)
+        self.tracker.changed = {}
+
+    def _runs(self) -> None:
+        since = self.reached.get("recorded", self.now) - OVERLAP
+        seen = dict(self.session.execute(SEEN).tuples().all())
+        self.unseen = {id: at for id, at in run_history.changed_runs(self.session, since).items() if seen.get(id) != at}
+        were_under_way, names = defaultdict(list), []
+        for dag_id, period in self.store.where("under_way"):
+            if dag_id in self.among and (run := self.store.row(dag_id, period).record.active):
+                were_under_way[dag_id].append(period)
+                names.append((dag_id, run.run_id))
+        rows = run_history.runs(self.session, self.among, ids=self.unseen, names=names, whole_dags=self.edited)
+        reads, found = self._reads(rows), defaultdict(list)
+        for row in rows:
+            outline = self.graph.outlines[row.dag_id]
+            try:
+                period = outline.periods().period_of_run(row.logical_date, row.run_after)
+            except Exception as error:  # One DAG's trouble must not stop another's.
+                self.unplaced[row.dag_id] = f"The period of its run {row.run_id} cannot be worked out: {error}"
+            else:
+                found[row.dag_id].append((period, _run(outline, row, reads[row.dag_id, row.run_id])))
+        for dag_id in self.edited - self.signatures.keys():
+            self._note_skipped(dag_id)
+        for dag_id in found.keys() | were_under_way.keys():
+            self.tracker.see(dag_id, found[dag_id], were_under_way[dag_id])
+
+    def _reads(self, rows: Sequence[Any]) -> dict[tuple[str, str], dict[str, Read]]:
+        reads: dict[tuple[str, str], dict[str, Read]] = defaultdict(dict)
+        names = {"dag_ids": [row.dag_id for row in rows], "run_ids": [row.run_id for row in rows]}
+        for look in self.session.execute(LOOKS, names) if rows else ():
+            reads[look.dag_id, look.run_id][look.task_id] = Read(
+                look.upstream, look.verdict, look.looked_at.timestamp()
+            )
+        return reads
+
+    def _note_skipped(self, dag_id: str) -> None:
+        """A record that a migration wrote cannot have known the DAG's leaves."""
+        for period in self.store.periods(dag_id):
+            record = self.store.row(dag_id, period).record
+            if record.finished:
+                finished = _with_outcome(self.graph.outlines[dag_id], record.finished)
+                self.tracker.put(dag_id, period, replace(record, finished=finished))
+
+    def _requests(self) -> None:
+        for dag_id, key, requested in self.session.execute(REQUESTS_CHANGED).all():
+            if dag_id in self.among and (place := self.store.place(dag_id, key)):
+                self.tracker.put(*place, replace(self.tracker.row(*place).record, requested=requested))
+
+    def _restores(self) -> None:
+        self.restores = self.session.execute(RESTORES, {"since": self.reached.get("restores", BEGINNING)}).all()
+        for restore in self.restores:
+            taken, restored = restore.taken_at.timestamp(), restore.restored_at.timestamp()
+            if restore.part == "warehouse":
+                stored = self.store.where("under_way OR ended_at > :taken_at", taken_at=restore.taken_at)
+                for place in {*stored, *self.tracker.changed}:
+                    run = self.tracker.row(*place).record.run
+                    if run and (run.ended or restored) > taken:
+                        self._doubt(*place, Doubt(WAREHOUSE_RESTORED, restored))
+            for dag_id, logical_date in self.session.execute(FORGOTTEN, {"restored_at": restore.restored_at}).all():
+                if dag_id in self.among:
+                    period = self.graph.cadence(dag_id).period_of_date(logical_date)
+                    self._doubt(dag_id, period, Doubt(METADATA_RESTORED, restored))
+
+    def _doubt(self, dag_id: str, period: Period, doubt: Doubt) -> None:
+        record = self.tracker.row(dag_id, period).record
+        if record.run and record.run.began < doubt.since:
+            self.tracker.put(dag_id, period, replace(record, doubt=doubt))
+
+
+def _run(outline: DagOutline, row: Any, reads: dict[str, Read]) -> Run:
+    obstacle = ""
+    if row.without_pool:
+        task, pool, slots = row.without_pool
+        lack = "does not exist" if slots is None else f"has too few slots ({slots})"
+        obstacle = f"Its task {task} cannot start: the pool {pool!r} {lack}. See Admin > Pools."
+    queued = row.queued_at.timestamp() if row.queued_at else 0
+    ended = row.ended_at.timestamp() if row.state in ("success", "failed") else None
+    return _with_outcome(
+        outline, Run(row.run_id, row.state, queued, ended, tasks_of(row.tasks), reads, row.marked, obstacle)
+    )
+
+
+def _with_outcome(outline: DagOutline, run: Run) -> Run:
+    skipped = run.state == "success" and not run.marked and run.states(outline.leaves) == {"skipped"}
+    return replace(run, state="skipped") if skipped else run

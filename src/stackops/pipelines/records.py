@@ -1,0 +1,134 @@
+"""What is known of a period: what really executed, when, and what it read. Times are seconds since 1970."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from stackkit.links.link import Kind, Link
+
+DELETED = "Its run was deleted before it had ended."
+
+
+class Task(NamedTuple):
+    states: tuple[str, ...]  # Several if it is mapped.
+    began: float | None = None  # None unless it executed.
+    ended: float | None = None  # Or when it was given its state without executing.
+    marked: bool = False  # Someone marked it successful.
+
+
+class Read(NamedTuple):
+    """A link's last look at its upstream."""
+
+    upstream: str
+    verdict: str
+    at: float
+
+
+class Doubt(NamedTuple):
+    """Why nothing that ran before `since` can be relied on."""
+
+    reason: str
+    since: float
+
+
+@dataclass(frozen=True)
+class Run:
+    run_id: str
+    state: str  # Airflow's, but "skipped" if all its leaves were.
+    queued: float = 0
+    ended: float | None = None
+    tasks: Mapping[str, Task] = field(default_factory=dict)
+    reads: Mapping[str, Read] = field(default_factory=dict)  # By task id.
+    marked: bool = False
+    obstacle: str = ""  # Why one of its tasks can never start.
+    restarted: float = 0  # When the keeper last cleared all of it.
+    length: float | None = None  # Of the period that it ran for, to notice a change of schedule.
+
+    @property
+    def finished(self) -> bool:
+        return self.state not in ("queued", "running")
+
+    @property
+    def queued_at(self) -> datetime:
+        return datetime.fromtimestamp(self.queued, UTC)
+
+    @property
+    def ended_at(self) -> datetime | None:
+        return None if self.ended is None else datetime.fromtimestamp(self.ended, UTC)
+
+    @property
+    def began(self) -> float:
+        """When the oldest of its work was done."""
+        times = [task.began for task in self.tasks.values() if task.began]
+        return max(min(times, default=self.ended or self.queued), self.restarted)
+
+    @property
+    def cancelled(self) -> bool:
+        """Failed before any task began, as the queued runs of Airflow's cancelled backfills do."""
+        return self.state == "failed" and self.states(self.tasks) == {"none"}
+
+    def states(self, tasks: Iterable[str]) -> set[str]:
+        return {state for task in tasks if task in self.tasks for state in self.tasks[task].states}
+
+    def read_of(self, task_id: str, link: Link) -> Read | None:
+        """Also if the link has since been renamed, or moved into a group."""
+        if link.kind != Kind.WAIT_FOR:
+            return None
+        if (read := self.reads.get(task_id)) and read.upstream == link.upstream:
+            return read
+        others = [each for each in self.reads.values() if each.upstream == link.upstream]
+        return min(others, key=lambda each: each.at) if others and task_id not in self.tasks else None
+
+    def read_at(self, task_id: str, link: Link, tasks_after: Iterable[str]) -> float:
+        """What the link's upstream did after this moment, the run may not have seen."""
+        readers = [*tasks_after, task_id] if link.kind == Kind.PAST else tasks_after
+        times = [began for name in readers if name in self.tasks and (began := self.tasks[name].began)]
+        if read := self.read_of(task_id, link):
+            times.append(read.at)
+        elif task_id in self.tasks and (ended := self.tasks[task_id].ended):
+            times.append(ended)
+        return max(min(times) if times else self.began, self.restarted)
+
+
+@dataclass(frozen=True)
+class Record:
+    finished: Run | None = None  # The last run to have ended. It stays when Airflow forgets it.
+    active: Run | None = None
+    requested: bool = False  # The keeper was asked to run it, and has not yet.
+    doubt: Doubt | None = None
+
+    @property
+    def run(self) -> Run | None:
+        """The deciding run."""
+        return self.active or self.finished
+
+
+def updated(record: Record, runs: Iterable[Run], now: float) -> Record:
+    """After a look at Airflow. `runs` has this period's runs that are under way, were, or have changed."""
+    seen = sorted((_continued(record, run) for run in runs), key=lambda run: (run.ended or 0, run.queued))
+    finished, doubt = record.finished, record.doubt
+    for run in seen:
+        newer = not finished or run.run_id == finished.run_id or (run.ended or 0) >= (finished.ended or 0)
+        if run.finished and newer and not (finished and run.cancelled):
+            finished = run
+    if record.active and record.finished and record.active.run_id not in {run.run_id for run in seen}:
+        doubt = Doubt(DELETED, now)
+    if doubt and finished and finished.began > doubt.since:
+        doubt = None
+    active = next((run for run in seen if not run.finished), None)
+    return Record(finished, active, record.requested, doubt)
+
+
+def _continued(record: Record, run: Run) -> Run:
+    """With what only we remember of the same run."""
+    for known in (record.finished, record.active):
+        if known and known.run_id == run.run_id:
+            run = replace(run, reads={**known.reads, **run.reads}, restarted=max(known.restarted, run.restarted))
+            if run.finished and known.ended and abs(known.ended - (run.ended or 0)) < 0.001:
+                # `airflow db clean` can remove the tasks of a run that it keeps.
+                state = known.state if known.state == "skipped" and run.state == "success" else run.state
+                run = replace(run, state=state, tasks={**known.tasks, **run.tasks}, length=known.length or run.length)
+    return run

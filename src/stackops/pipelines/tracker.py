@@ -1,0 +1,169 @@
+"""Keeps the stored states true, by judging only the periods that a change can reach.
+
+The keeper saves the outcome. Every other reader works it out afresh on top of what is saved, and so is right
+even while the keeper is behind.
+"""
+
+import heapq
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import datetime
+from typing import NamedTuple, Protocol
+
+from stackkit.links.link import Link, Verdict
+from stackkit.periods import Period
+from stackops.pipelines import records
+from stackops.pipelines.graph import Graph, Place
+from stackops.pipelines.outline import BrokenLink
+from stackops.pipelines.records import Record, Run
+from stackops.pipelines.states import Clock, PeriodState, length_of, period_state
+from stackops.pipelines.verdicts import Input, LinkResult, input_of, judge
+
+log = logging.getLogger(__name__)
+
+
+class Row(NamedTuple):
+    record: Record
+    state: PeriodState
+
+
+NO_ROW = Row(Record(), PeriodState("missing", "It has no run."))
+
+
+class Storage(Protocol):
+    def row(self, dag_id: str, period: Period) -> Row:
+        """NO_ROW if there is none."""
+
+    def extent(self, dag_id: str) -> tuple[datetime, datetime] | None:
+        """From the start of the DAG's first stored period to the end of its last."""
+
+    def periods(self, dag_id: str) -> Iterable[Period]:
+        """All that are stored."""
+
+
+class Tracker:
+    def __init__(self, graph: Graph, storage: Storage, clock: Clock) -> None:
+        self.graph, self.storage, self.clock = graph, storage, clock
+        self.changed: dict[Place, Row] = {}
+        self._added: dict[str, tuple[datetime, datetime]] = {}
+        self._inputs: dict[Place, dict[Link, Input]] = {}
+        self._as_readers_saw: dict[Place, Row] = {}
+        self._todo: list[tuple[int, Period, str]] = []
+        self._queued: set[Place] = set()
+
+    def row(self, dag_id: str, period: Period) -> Row:
+        return self.changed.get((dag_id, period)) or self.storage.row(dag_id, period)
+
+    def see(self, dag_id: str, runs: Iterable[tuple[Period, Run]], were_under_way: Iterable[Period]) -> None:
+        """`runs` are the DAG's runs that are under way, were so at the last look, or have changed since."""
+        by_period: dict[Period, list[Run]] = defaultdict(list, {period: [] for period in were_under_way})
+        for period, run in runs:
+            by_period[period].append(replace(run, length=length_of(self.graph.cadence(dag_id), period)))
+        for period, its_runs in by_period.items():
+            self.put(dag_id, period, records.updated(self.row(dag_id, period).record, its_runs, self.clock.now))
+
+    def put(self, dag_id: str, period: Period, record: Record) -> None:
+        before = self.row(dag_id, period)
+        if record != before.record:
+            self._replace((dag_id, period), before, before._replace(record=record))
+            first, last = self._added.get(dag_id, (period.start, period.end))
+            self._added[dag_id] = min(first, period.start), max(last, period.end)
+        self.judge_again(dag_id, period)
+
+    def judge_again(self, dag_id: str, period: Period) -> None:
+        if (dag_id, period) not in self._queued:
+            self._queued.add((dag_id, period))
+            heapq.heappush(self._todo, (self.graph.depth(dag_id), period, dag_id))
+
+    def judge_all_again(self, dag_id: str) -> None:
+        for period in self.storage.periods(dag_id):
+            self.judge_again(dag_id, period)
+
+    def settle(self) -> None:
+        """Judge what has changed, then what reads that, as far as any state changes."""
+        while self._todo:
+            _, period, dag_id = heapq.heappop(self._todo)
+            self._queued.remove(place := (dag_id, period))
+            before = self.row(*place)
+            if (state := self._judge(place, before.record)) != before.state:
+                self._replace(place, before, before._replace(state=state))
+            if seen := self._as_readers_saw.pop(place, None):
+                for reader, link in self.graph.links_to.get(dag_id, ()):
+                    self._tell_readers(place, seen, reader, link)
+
+    def look(self, dag_id: str, period: Period, link: Link) -> LinkResult:
+        try:
+            own, upstream = self.graph.outline(dag_id), self.graph.outline(link.upstream)
+            upstream.parts(link)
+            read = [(each, self._input(link, each)) for each in self.periods_read(dag_id, period, link)]
+            return judge(own, period, link, upstream, read)
+        except BrokenLink as error:
+            return LinkResult(Verdict.BROKEN, str(error))
+        except (ValueError, OverflowError) as error:  # From a timetable.
+            return LinkResult(Verdict.BROKEN, f"The periods of {link.upstream} cannot be worked out: {error}")
+
+    def periods_read(self, dag_id: str, period: Period, link: Link) -> Iterator[Period]:
+        span, upstream = self.graph.span_read(dag_id, period, link), self.graph.outline(link.upstream)
+        if span.start is not None:
+            return span.periods(upstream.periods())
+        own = self.graph.span_read(dag_id, period, replace(link, window=None))
+        beginnings = [own.start or period.start, *(self.extent(link.upstream) or ())]
+        if upstream.catches_up and upstream.first_day:
+            beginnings.append(upstream.periods().midnight(upstream.first_day))
+        return span.periods(upstream.periods(), since=min(beginnings))
+
+    def extent(self, dag_id: str) -> tuple[datetime, datetime] | None:
+        ends = [*(self.storage.extent(dag_id) or ()), *self._added.get(dag_id, ())]
+        return (min(ends), max(ends)) if ends else None
+
+    def known_readers(self, reader: str, link: Link, awaited: Period) -> Iterator[Period]:
+        """The periods that read `awaited` through that link, and have run or are to."""
+        if extent := self.extent(reader):
+            for period in self.graph.span_of_readers(reader, link, awaited).periods(
+                self.graph.cadence(reader), *extent
+            ):
+                if self.row(reader, period) is not NO_ROW:
+                    yield period
+
+    def _replace(self, place: Place, before: Row, row: Row) -> None:
+        self._as_readers_saw.setdefault(place, before)
+        self._inputs.pop(place, None)
+        self.changed[place] = row
+
+    def _judge(self, place: Place, record: Record) -> PeriodState:
+        if record == NO_ROW.record:
+            return NO_ROW.state
+        try:
+            links = self.graph.outlines[place[0]].all_links
+            results = [(task_id, link, self.look(*place, link)) for task_id, link in links]
+            return period_state(self.graph, place, record, results, self.clock)
+        except Exception as error:  # One DAG's trouble must not stop another's.
+            log.exception("Could not judge %s %s.", place[0], place[1].start)
+            reason = f"It cannot be judged: {error}"
+            return PeriodState("unknown", reason, flaw="unknown", judge_again_at=self.clock.now + 60)
+
+    def _tell_readers(self, place: Place, seen: Row, reader: str, link: Link) -> None:
+        try:
+            if self._input_from(link, seen) != self._input(link, place[1]):
+                for period in self.known_readers(reader, link, place[1]):
+                    self.judge_again(reader, period)
+        except BrokenLink:
+            pass  # Its readers show that already.
+        except Exception:
+            log.exception("Could not work out which periods of %s read %s.", reader, place[0])
+            self.judge_all_again(reader)
+
+    def _input(self, link: Link, period: Period) -> Input:
+        known = self._inputs.setdefault((link.upstream, period), {})
+        if (seen := known.get(link)) is None:
+            seen = known[link] = self._input_from(link, self.row(link.upstream, period))
+        return seen
+
+    def _input_from(self, link: Link, row: Row) -> Input:
+        upstream = self.graph.outline(link.upstream)
+        seen = input_of(upstream, link, upstream.parts(link), row.record)
+        if row.state.will_rerun or row.state.flaw:
+            return seen._replace(will_rerun=row.state.will_rerun, flaw=row.state.flaw)
+        return seen
