@@ -66,4 +66,4 @@ def _postgres_running(stack: Stack) -> Iterator[None]:
     try:
         yield
     finally:
-        stack.compose("rm", "--stop", "--force", "postgres", **QUIET)
+        stack.compose("stop", "postgres", **QUIET)

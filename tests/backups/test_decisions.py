@@ -33,7 +33,11 @@ def test_many_tries_of_one_upgrade_do_not_push_out_the_backup_from_before_it():
 
 
 def test_the_newest_copy_is_only_taken_when_all_are_of_one_stack():
-    old, new, other = (Copy(name, name, stack, datetime.now(UTC)) for name, stack in ("1a", "2a", "3b"))
+    old, new, other = (Copy(name, name, *whose, datetime.now(UTC)) for name, *whose in ("1ax", "2ax", "3by"))
+    moved = Copy("4", "4", "a", "y", datetime.now(UTC))
+    assert pick([old, new, moved], None) == moved
+    with pytest.raises(Problem, match="Several stacks"):
+        pick([old, moved, new], None)
     assert pick([old, new], None) == new
     assert pick([old, new, other], "1") == old
     for copies, name, message in [([old, other], None, "Several stacks"), ([old], "9", "named 9"), ([], None, "no")]:

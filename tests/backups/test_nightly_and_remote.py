@@ -2,6 +2,7 @@
 
 import os
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 from urllib.parse import quote, urlsplit
 
 import pytest
@@ -67,6 +68,12 @@ def test_a_backup_that_does_not_restore_alerts_without_the_row_until_one_does(ne
     assert open_alerts == {}
 
 
+def test_a_rehearsal_does_not_fill_the_disk(new_machine, open_alerts, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=10_000_000))
+    nights(new_machine().fill(), 1)
+    assert "of free disk" in open_alerts["backup/rehearsal"]
+
+
 def test_a_failed_backup_alerts_and_keeps_the_earlier_ones(new_machine, outside, open_alerts, monkeypatch):
     monkeypatch.setenv("BACKUP_KEEP", "1")
     role = outside.new_role("loader")
@@ -119,6 +126,12 @@ def test_with_one_setting_a_new_machine_restores_from_s3_by_address_and_passphra
     assert [each.name for each in copies.copies()] == [manual.name, newest.name]
     machine.restore(copies.fetch(None))
     assert machine.state() == (["saved", "later"], ["saved", "later"])
+
+    remote.adopt_passphrase(passphrase)
+    monkeypatch.setenv("BACKUP_REMOTE", address)
+    [own] = nights(machine, 3)
+    assert open_alerts == {}
+    assert [each.name for each in copies.copies()] == [manual.name, newest.name, own.name]
 
 
 def test_a_copy_that_fails_alerts_without_the_secret_and_is_made_up_for(

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from stackctl import backups, restoring
+from stackctl import backups, dotenv, restoring
 from stackctl.errors import Problem
 from stackctl.preparing import prepare
 from stackctl.stack import Stack
@@ -76,6 +76,9 @@ def _from_file(args: argparse.Namespace, stack: Stack, path: Path) -> int:
     else:
         parts = _parts(args, stack, described["parts"])
         _confirm(args, f"This replaces {' and '.join(NAMES[part] for part in parts)} of {stack.project}.")
+        if described["needs_newer_tools"] and stack.settings.get("NEWER_POSTGRES") != "true":
+            dotenv.remember(stack.root, {"NEWER_POSTGRES": "true"}, "To read a backup from a newer Postgres.")
+            prepare(stack)
         safety = not args.no_safety_backup
         restoring.restore(stack, path, parts=parts, start=not args.no_start, safety_backup=safety, described=described)
     print("Restored.")

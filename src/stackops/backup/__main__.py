@@ -30,6 +30,8 @@ def read_remote(action: str) -> None:
     copies = remote.Remote(request["address"], request["passphrase"] or remote.passphrase())
     if action == "fetch":
         print(copies.fetch(request["name"]).name)
+        if request["passphrase"]:
+            remote.adopt_passphrase(request["passphrase"])
     else:
         print("\n".join(f"{each.made:%Y-%m-%d %H:%M %Z}  {each.name}" for each in copies.copies()))
 

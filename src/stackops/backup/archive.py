@@ -110,7 +110,7 @@ def write(vault: Vault, output: IO[bytes], parts: Sequence[str] = PARTS) -> None
 
 
 def _dump(vault: Vault, folder: Path, parts: Sequence[str]) -> dict[str, Any]:
-    facts: dict[str, Any] = {"revision": None, "postgres": {}, "left_out": {}}
+    facts: dict[str, Any] = {"revision": None, "postgres": {}, "left_out": {}, "bytes": {}}
     with ExitStack() as stack:
         urls = {part: _widest_login(vault, part) for part in PARTS if part in parts}
         connections = {part: stack.enter_context(psycopg.connect(url)) for part, url in urls.items()}
@@ -121,6 +121,7 @@ def _dump(vault: Vault, folder: Path, parts: Sequence[str]) -> dict[str, Any]:
         for part, connection in connections.items():
             left_out = dumps.write(connection, urls[part], folder / f"{part}.dump", f"--snapshot={snapshots[part]}")
             facts["postgres"][part], facts["left_out"][part] = libpq.major_version(connection), left_out
+            facts["bytes"][part] = connection.execute("SELECT pg_database_size(current_database())").fetchall()[0][0]
             if left_out:
                 print(
                     f"Left out of the {part}, as only other roles may read it: {', '.join(left_out)}", file=sys.stderr

@@ -100,7 +100,7 @@ class Schedule:
                 copy(vault, file, keep)
         due = _state().get("rehearsed", 0) + REHEARSE_EVERY <= now.timestamp()
         if due and self._may_try("rehearsal", now, DAY):
-            with alerting("rehearsal", "The nightly backup does not restore", "It is rehearsed again tomorrow."):
+            with alerting("rehearsal", "The rehearsal of a restore failed", "It is tried again tomorrow."):
                 rehearse(vault, file)
 
     def _may_try(self, name: str, now: datetime, retry_after: int) -> bool:

@@ -1,6 +1,7 @@
 """Proves a backup by restoring it into a scratch database, with the code and the rights of a real restore."""
 
 import secrets
+import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -31,7 +32,7 @@ def rehearse(vault: Vault, file: Path) -> None:
                     failures.append(str(error).splitlines()[0])
             else:
                 reasons = "\nIn a scratch database on its own server: ".join(failures)
-                raise Problem(f"The {part} in {file.name} does not restore: {reasons}")
+                raise Problem(f"The {part} in {file.name} could not be restored: {reasons}")
 
 
 def _name(vault: Vault) -> str:
@@ -39,6 +40,10 @@ def _name(vault: Vault) -> str:
 
 
 def _in_bundled_server(vault: Vault, backup: Backup, part: str) -> None:
+    # A full disk would stop the stack's own Postgres. The room is for the tables, their log, and the dump as SQL.
+    needed = 3 * backup.manifest.get("bytes", {}).get(part, 0)
+    if shutil.disk_usage(backup.folder).free < needed:
+        raise Problem(f"Trying it needs {needed / 1e9:.1f} GB of free disk on this machine.")
     name, password = _name(vault), secrets.token_hex()
     with databases.as_superuser(vault) as server:
         _drop(server, name, role=True)  # In case the last one was killed.

@@ -1,5 +1,6 @@
 """Encrypted copies of backups on S3 or SFTP, kept by restic. Each copy is a snapshot of one tar file."""
 
+import itertools
 import json
 import os
 import secrets
@@ -32,17 +33,27 @@ class Copy:
     snapshot: str
     name: str
     stack_id: str
+    machine: str  # A trial restore makes a second stack with the same id.
     made: datetime
+
+    @classmethod
+    def of(cls, snapshot: dict[str, Any]) -> "Copy":
+        machine = "".join(tag for tag in snapshot.get("tags", []) if tag.startswith("machine-"))
+        made = datetime.fromisoformat(snapshot["time"])
+        return cls(snapshot["id"], Path(snapshot["paths"][0]).name, snapshot["hostname"], machine, made)
 
 
 def passphrase() -> str:
     """The setting, or else one that is generated once. It is not among the secrets that are rotated."""
     if chosen := settings.get("BACKUP_PASSPHRASE"):
         return chosen
-    if not (stored := vaults.PATH.with_name("backup-passphrase")).exists():
-        with replacing(stored, 0o600) as file:
-            file.write(secrets.token_hex(20).encode())
-    return stored.read_text()
+    return _kept("backup-passphrase", secrets.token_hex(20))
+
+
+def adopt_passphrase(text: str) -> None:
+    """A new machine goes on with the passphrase that it restored by, unless it has one."""
+    if _kept("backup-passphrase", text) == text:
+        _shown_marker().touch()
 
 
 def show_passphrase() -> str:
@@ -58,6 +69,18 @@ def _shown_marker() -> Path:
     return vaults.PATH.with_name("backup-passphrase-shown")
 
 
+def _kept(name: str, first_value: str) -> str:
+    """A value that stays with this machine's vault volume, and is in no backup."""
+    if not (stored := vaults.PATH.with_name(name)).exists():
+        with replacing(stored, 0o600) as file:
+            file.write(first_value.encode())
+    return stored.read_text()
+
+
+def _tags(label: str) -> str:
+    return f"--tag={label},machine-{_kept('backup-machine', secrets.token_hex(4))}"
+
+
 def configured() -> "Remote":
     return Remote(settings.get("BACKUP_REMOTE") or "", passphrase())
 
@@ -68,7 +91,9 @@ def pick(copies: list[Copy], name: str | None) -> Copy:
         return named[-1]
     if name or not copies:
         raise Problem(f"There is no backup {f'named {name} ' if name else ''}at that address. --list shows them.")
-    if len({each.stack_id for each in copies}) > 1:  # The newest may be that of an empty stack on the new machine.
+    # The newest may be that of an empty stack on the new machine, or of a trial that runs beside the real one.
+    turns = [machine for machine, _ in itertools.groupby(each.machine for each in copies)]
+    if len({each.stack_id for each in copies}) > 1 or len(turns) > len(set(turns)):
         raise Problem("Several stacks keep backups at that address. See them with --list, and choose with --name.")
     return copies[-1]
 
@@ -83,19 +108,16 @@ class Remote:
         except NoRepository:
             self._restic("init")
         self._restic("unlock")  # Removes only the locks of processes that have died.
-        self._restic("backup", f"--host={stack_id}", f"--tag={label}", "--", file.name, cwd=file.parent)
+        self._restic("backup", f"--host={stack_id}", _tags(label), "--", file.name, cwd=file.parent)
 
     def prune(self, stack_id: str, label: str, keep: int) -> None:
-        which = [f"--host={stack_id}", f"--tag={label}", "--group-by=host"]
+        which = [f"--host={stack_id}", _tags(label), "--group-by=host"]
         self._restic("forget", *which, f"--keep-last={keep}", "--prune")
 
     def copies(self) -> list[Copy]:
         """Oldest first."""
         self._open()
-        found = [
-            Copy(each["id"], Path(each["paths"][0]).name, each["hostname"], datetime.fromisoformat(each["time"]))
-            for each in json.loads(self._restic("snapshots", "--json", "--no-lock"))
-        ]
+        found = map(Copy.of, json.loads(self._restic("snapshots", "--json", "--no-lock")))
         return sorted((each for each in found if each.name.endswith(".tar")), key=lambda each: each.made)
 
     def get(self, copy: Copy, output: IO[bytes]) -> None:

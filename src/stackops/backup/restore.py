@@ -6,12 +6,15 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import IO, Any
 
+import psycopg
+
 from stackkit import settings
 from stackops import databases
 from stackops.airflow_compat.versions import knows_migration
 from stackops.backup import archive, journal, out_of_step
 from stackops.backup.archive import Backup
 from stackops.backup.ownership import Contents
+from stackops.backup.replacing import DEFAULT_VERSION
 from stackops.errors import Problem
 from stackops.secrets import vault as vaults
 from stackops.secrets.vault import Vault
@@ -31,6 +34,7 @@ def describe(backup: Backup) -> dict[str, Any]:
     return {
         "created": backup.manifest["created"],
         "parts": backup.parts,
+        "needs_newer_tools": max(map(backup.postgres_version, backup.parts)) > DEFAULT_VERSION,
         "settings": {name: chosen[name] if name in SETTINGS_OF_THE_DATA else None for name in chosen if not own},
     }
 
@@ -63,7 +67,7 @@ def restore(source: IO[bytes], parts: Sequence[str], *, safety_backup: bool = Tr
 
             for note in journal.carry_out(plan, current, decide):
                 print(note)
-        except Problem as problem:
+        except (Problem, psycopg.Error, OSError) as problem:
             if journal.unfinished(Vault.load(vaults.PATH)) not in (None, earlier):
                 raise Problem(f"{problem}\nThe next start finishes this restore: scripts/stack up") from None
             raise Problem(f"{problem}\nNothing was changed.") from None
