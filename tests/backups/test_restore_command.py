@@ -1,0 +1,73 @@
+"""What `stack restore` asks of the containers, and what it leaves running. The containers are played by a stub."""
+
+import json
+from subprocess import CompletedProcess
+
+import pytest
+
+from stackctl import backups, dotenv, starting
+from stackctl.commands import restore
+from stackctl.errors import Problem
+from stackctl.main import parser
+from stackctl.stack import Stack
+
+DESCRIBED = {
+    "created": "2026-01-01",
+    "parts": ["metadata", "warehouse"],
+    "needs_newer_tools": False,
+    "settings": {"STACK_TIMEZONE": "Europe/Berlin"},
+}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    steps = []
+    (file := tmp_path / "backup.tar").touch()
+    monkeypatch.setattr(restore, "prepare", lambda _: None)
+    monkeypatch.setattr(starting, "take_down", lambda _: steps.append("down"))
+    monkeypatch.setattr(starting, "start", lambda *_: steps.append("start"))
+    monkeypatch.setattr(Stack, "compose", lambda *_, **__: None)
+
+    def run(*options, running=True, failing=None, **settings):
+        def run_once(_, service, *command, **__):
+            if step := " ".join(command[3:]):
+                steps.append(step)
+            if failing and step.startswith(failing):
+                raise Problem("It failed.")
+            return CompletedProcess(command, 0, json.dumps(DESCRIBED), "")
+
+        monkeypatch.setattr(Stack, "run_once", run_once)
+        monkeypatch.setattr(backups, "is_up", lambda *_: running)
+        args = parser().parse_args(["restore", str(file), "--yes", *options])
+        try:
+            args.run(args, Stack(tmp_path, settings))
+        except Problem:
+            steps.append("refused")
+        return steps
+
+    return run
+
+
+def test_h3_with_the_stack_down_the_safety_backup_is_not_skipped(run, tmp_path):
+    assert run(running=False) == ["describe", "down", "restore metadata,warehouse", "start"]
+    assert dotenv.read(tmp_path / ".env")[0] == {"STACK_TIMEZONE": "Europe/Berlin"}
+
+
+@pytest.mark.parametrize(
+    ("options", "parts"),
+    [([], "metadata"), (["--warehouse"], "warehouse"), (["--warehouse", "--metadata"], "metadata,warehouse")],
+)
+def test_h3_an_outside_warehouse_must_be_named(run, options, parts):
+    assert run(*options, "--no-start", WAREHOUSE_URL="postgresql://db/theirs")[-1] == f"restore {parts}"
+
+
+def test_a_bad_file_stops_nothing(run):
+    assert run(failing="describe") == ["describe", "refused"]
+
+
+def test_a_failed_restore_leaves_a_running_stack_running(run):
+    assert run(failing="restore")[-2:] == ["start", "refused"]
+
+
+def test_a_failed_restore_leaves_a_stopped_stack_stopped(run):
+    assert "start" not in run(failing="restore", running=False)
