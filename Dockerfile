@@ -15,18 +15,28 @@ ENV PATH=/opt/venv/bin:/usr/lib/postgresql/17/bin:$PATH \
     PIP_CERT=/etc/ssl/certs/ca-certificates.crt
 
 # uv installs several times faster than pip, so pip installs only uv, from the same lock file.
-ARG REQUIREMENTS=requirements/airflow.txt
-COPY ${REQUIREMENTS} /tmp/requirements.txt
+COPY requirements/airflow.txt /tmp/requirements.txt
 RUN python3 -m venv /opt/venv \
  && sed -n '/^uv==/,/[^\\]$/p' /tmp/requirements.txt > /tmp/uv.txt \
  && pip install --no-cache-dir --require-hashes -r /tmp/uv.txt \
  && uv pip install --quiet --python /opt/venv --no-cache --compile-bytecode --require-hashes -r /tmp/requirements.txt
 
-COPY config/entrypoint /entrypoint
+ARG NEWER_POSTGRES=false
+COPY src/stackops/image/postgres-tools src/stackops/image/postgres-tools.txt /tmp/
+RUN if [ "$NEWER_POSTGRES" = true ]; then sh /tmp/postgres-tools; fi
+ENV PATH=$PATH:/opt/postgresql/bin
+
+COPY src/stackops/image/entrypoint /entrypoint
+COPY src/stackops/image/healthcheck /usr/local/bin/healthcheck
 # @task.virtualenv looks for a `python` outside our own environment.
-RUN chmod 755 /entrypoint \
+RUN chmod 755 /entrypoint /usr/local/bin/healthcheck \
  && ln -s /usr/bin/python3 /usr/local/bin/python \
- && install -d -o airflow -g 0 -m 2775 /home/airflow /opt/airflow /opt/airflow/logs /opt/airflow/data
+ && install -d -o airflow -g 0 -m 2775 /home/airflow /opt/airflow /opt/airflow/logs /opt/airflow/data \
+        /run/alerts /run/health
+
+# config/image.sh, if there is one, installs what Python packages cannot bring. The other file makes it optional.
+COPY config/defaults.env config/image.s[h] /tmp/own/
+RUN if [ -e /tmp/own/image.sh ]; then sh -eu /tmp/own/image.sh; fi
 
 # Last, so that an edit to the product installs nothing else again. The readme would only cause needless restarts.
 COPY pyproject.toml LICENSE /tmp/product/
@@ -36,7 +46,12 @@ RUN touch /tmp/product/README.md \
         /tmp/product \
  && python -m compileall -q /opt/venv/lib/python3*/site-packages/stack*
 
-ENV AIRFLOW_HOME=/opt/airflow HOME=/home/airflow LANG=C.UTF-8 PYTHONUNBUFFERED=1 \
+# By these digests `stack up` sees what has changed.
+RUN echo "product $(find /tmp/product/src -type f | sort | xargs sha256sum | sha256sum)" > /etc/stack-contents \
+ && echo "packages $(dpkg-query -W | cat - /tmp/requirements.txt /tmp/own/* | sha256sum) $NEWER_POSTGRES" \
+        >> /etc/stack-contents
+
+ENV AIRFLOW_HOME=/opt/airflow HOME=/home/airflow LANG=C.UTF-8 PYTHONUNBUFFERED=1 STACK_DATA_DIR=/opt/airflow/data \
     PYTHONPATH=/opt/airflow/plugins:/opt/airflow/config
 WORKDIR /opt/airflow
 USER 50000:0

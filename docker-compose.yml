@@ -1,5 +1,5 @@
 # Airflow 3 on Celery, Postgres and Redis. `docker compose up` needs no step before it.
-# Settings: .env.example. Airflow's own configuration: config/airflow.env.
+# Settings: .env.example. Airflow's configuration: config/defaults.env, and yours in config/airflow.env.
 
 x-service: &service
   restart: unless-stopped
@@ -10,7 +10,7 @@ x-service: &service
 
 x-health: &health
   interval: 20s
-  timeout: 15s
+  timeout: 30s
   retries: 3
   start_period: 5m
 
@@ -56,6 +56,7 @@ x-backup-settings: &backup-settings  # From the settings table.
   BACKUP_KEEP: ${BACKUP_KEEP:-7}
   BACKUP_REMOTE: ${BACKUP_REMOTE:-}
   BACKUP_PASSPHRASE: ${BACKUP_PASSPHRASE:-}
+  BACKUP_SSH_KEY: ${BACKUP_SSH_KEY:-}
 
 x-vault-settings: &vault-settings  # From the settings table.
   AIRFLOW_PORT: ${AIRFLOW_PORT:-8080}
@@ -100,12 +101,18 @@ x-metrics-settings: &metrics-settings
   OTEL_EXPORTER_OTLP_METRICS_ENDPOINT: http://prometheus:8429/opentelemetry/v1/metrics
   OTEL_METRIC_EXPORT_INTERVAL: "15000"
 
-x-mounts:
-  - &dags ./dags:/opt/airflow/dags:ro
-  - &plugins ./plugins:/opt/airflow/plugins:ro
-  - &config ./config:/opt/airflow/config:ro
+x-mounts:  # With z, SELinux lets the containers read a folder.
+  - &dags ./dags:/opt/airflow/dags:ro,z
+  - &plugins ./plugins:/opt/airflow/plugins:ro,z
+  - &config ./config:/opt/airflow/config:ro,z
   - &logs airflow-logs:/opt/airflow/logs
-  - &backups ${BACKUP_DIR:-./backups}:/backups
+  - &backups ${BACKUP_DIR:-./backups}:/backups:z
+  - &incoming ${INCOMING_DIR:-./incoming}:/opt/airflow/incoming:ro,z
+  - &sftp-files sftp-data:/files/sftp
+  - &data-files airflow-data:/files/data
+  # Services leave alerts and signs of life in these two, for the keeper.
+  - &spool alert-spool:/run/alerts
+  - &marks service-health:/run/health
   # Each group of services gets its own share of the secrets: see docs/security.md.
   - &control-secrets secrets-control:/run/secrets/airflow:ro
   - &runtime-secrets secrets-runtime:/run/secrets/airflow:ro
@@ -126,25 +133,18 @@ x-airflow: &airflow
 
 x-extras: &extras
   <<: *service
-  image: ${IMAGE_PREFIX:-airflow-stack}-extras
   build: {context: extras, args: *build-args}
   pull_policy: never
   user: "${AIRFLOW_UID:-50000}:0"
   cap_drop: [ALL]
 
+# Probes for src/stackops/image/healthcheck, which also ends a service that hangs, so that Docker starts it again.
 # True while this container's Airflow job is writing its heartbeat to the metadata database.
-x-heartbeat: &heartbeat
-  <<: *health
-  test:
-    - CMD-SHELL
-    - >-
-      psql service=metadata -XAtc "SELECT 'alive' FROM job WHERE hostname = '$$HOSTNAME'
-      AND state = 'running' AND latest_heartbeat > now() - interval '30 seconds'" | grep -q alive
-
+x-heartbeat: &heartbeat >-
+  psql service=metadata -XAtc "SELECT 'alive' FROM job WHERE hostname = '$$HOSTNAME'
+  AND state = 'running' AND latest_heartbeat > now() - interval '30 seconds'" | grep -q alive
 # True while the process keeps touching /tmp/alive, which it does after each good round.
-x-alive: &alive
-  <<: *health
-  test: [CMD-SHELL, 'find /tmp/alive -newermt "-60 seconds" | grep -q alive']
+x-alive: &alive 'find /tmp/alive -newermt "-60 seconds" | grep -q alive'
 
 services:
   # ---- Before anything else ----
@@ -152,13 +152,16 @@ services:
   # Generates the secrets once, and hands each service its share.
   secrets:
     <<: *image
-    build: {context: ., args: *build-args}
+    build: {context: ., args: {<<: *build-args, NEWER_POSTGRES: "${NEWER_POSTGRES:-false}"}}
     command: python -m stackops.secrets
     restart: "no"
     user: "0:0"
     network_mode: none
-    environment: *vault-settings
+    environment:
+      <<: *vault-settings
+      STACK_VERSION: 0.2.0  # Compose does not rebuild an image of an earlier release by itself.
     volumes:
+      - *marks
       - vault:/vault
       - postgres-data:/postgres-data:ro
       - secrets-control:/shares/control
@@ -181,7 +184,7 @@ services:
     environment:
       <<: *airflow-environment
       AIRFLOW_UID: ${AIRFLOW_UID:-50000}
-    volumes: [*dags, *plugins, *config, *logs, *backups, *control-secrets, "vault:/vault:ro"]
+    volumes: [*dags, *plugins, *config, *logs, *backups, *control-secrets, "vault:/vault", *sftp-files, *data-files]
     depends_on:
       postgres: {condition: service_started}
       redis: {condition: service_started}
@@ -191,7 +194,8 @@ services:
   postgres:
     <<: *service
     image: ${POSTGRES_IMAGE:-postgres:17.11-trixie}
-    command: postgres -c max_connections=200
+    # A restore drops and creates every table in one transaction.
+    command: postgres -c max_connections=200 -c max_locks_per_transaction=512
     environment:
       POSTGRES_PASSWORD_FILE: /run/secrets/postgres/password
     volumes: ["postgres-data:/var/lib/postgresql/data", "secrets-postgres:/run/secrets/postgres:ro"]
@@ -208,10 +212,14 @@ services:
     <<: *service
     image: ${REDIS_IMAGE:-redis:8.2.9}
     command: redis-server /run/secrets/redis/redis.conf
-    volumes: ["redis-data:/data", "secrets-redis:/run/secrets/redis:ro"]
+    volumes: ["redis-data:/data", "secrets-redis:/run/secrets/redis:ro", *marks]
     healthcheck:
       <<: *health
-      test: [CMD-SHELL, 'REDISCLI_AUTH=$$(cat /run/secrets/redis/password) redis-cli ping | grep -q PONG']
+      test:
+        - CMD-SHELL
+        - >-
+          REDISCLI_AUTH=$$(cat /run/secrets/redis/password) redis-cli ping | grep -q PONG
+          && { touch /run/health/redis || true; }
     depends_on: *after-secrets
 
   # ---- Airflow ----
@@ -225,10 +233,15 @@ services:
       FORWARDED_ALLOW_IPS: ${TRUSTED_PROXIES:-127.0.0.1}
       AIRFLOW__FAB__UPDATE_FAB_PERMS: "false"  # airflow-init has done that, and it takes seconds.
     ports: ["127.0.0.1:${AIRFLOW_PORT:-8080}:8080"]
-    volumes: [*plugins, *config, *logs, *control-secrets]
+    volumes: [*plugins, *config, *logs, *control-secrets, *spool, *marks]
     healthcheck:
       <<: *health
-      test: [CMD-SHELL, 'curl -sf http://localhost:8080/api/v2/monitor/health | grep -q ''"metadatabase":{"status":"healthy"''']
+      test:
+        - CMD
+        - healthcheck
+        - airflow-apiserver
+        - needs-postgres
+        - curl -sf http://localhost:8080/api/v2/monitor/health | grep -q '"metadatabase":{"status":"healthy"'
 
   airflow-scheduler:
     <<: *airflow
@@ -236,26 +249,26 @@ services:
     environment:
       <<: [*airflow-environment, *metrics-settings]
       STACK_SERVICE: scheduler
-    volumes: [*dags, *plugins, *config, *logs, *control-secrets]
-    healthcheck: *heartbeat
+    volumes: [*dags, *plugins, *config, *logs, *control-secrets, *spool, *marks]
+    healthcheck: {<<: *health, test: [CMD, healthcheck, airflow-scheduler, needs-postgres, *heartbeat]}
 
   airflow-dag-processor:
     <<: *airflow
     command: dag-processor
     environment:
-      <<: [*airflow-environment, *alert-settings, *metrics-settings]
+      <<: [*airflow-environment, *metrics-settings]
       STACK_SERVICE: dag-processor
-    volumes: [*dags, *plugins, *config, *logs, *runtime-secrets]
-    healthcheck: *heartbeat
+    volumes: [*dags, *plugins, *config, *logs, *runtime-secrets, *spool, *marks]
+    healthcheck: {<<: *health, test: [CMD, healthcheck, airflow-dag-processor, needs-postgres, *heartbeat]}
 
   airflow-triggerer:
     <<: *airflow
     command: triggerer --skip-serve-logs
     environment:
-      <<: [*airflow-environment, *alert-settings, *metrics-settings]
+      <<: [*airflow-environment, *metrics-settings]
       STACK_SERVICE: triggerer
-    volumes: [*plugins, *config, *logs, *runtime-secrets]
-    healthcheck: *heartbeat
+    volumes: [*plugins, *config, *logs, *runtime-secrets, *spool, *marks, *incoming]
+    healthcheck: {<<: *health, test: [CMD, healthcheck, airflow-triggerer, needs-postgres, *heartbeat]}
 
   # Scale with `--scale airflow-worker=N`. Workers hold no credentials for the metadata database.
   airflow-worker:
@@ -264,12 +277,25 @@ services:
     environment:
       <<: *airflow-environment
       AIRFLOW__CELERY__WORKER_CONCURRENCY: ${WORKER_SLOTS:-16}
-    volumes: [*dags, *plugins, *config, *logs, "airflow-data:/opt/airflow/data", "secrets-worker:/run/secrets/airflow:ro"]
+    volumes:
+      - *dags
+      - *plugins
+      - *config
+      - *logs
+      - airflow-data:/opt/airflow/data
+      - secrets-worker:/run/secrets/airflow:ro
+      - *spool
+      - *marks
+      - *incoming
     stop_grace_period: ${WORKER_STOP_TIMEOUT:-1h}  # A stopping worker lets its tasks finish.
-    healthcheck: *alive
-    depends_on:  # For the order of stopping: those tasks still need the API server.
+    healthcheck: {<<: *health, test: [CMD, healthcheck, airflow-worker, pulses, *alive]}
+    depends_on:  # For the order of stopping: those tasks still need these. Compose 1 heeds only what is named here.
       airflow-apiserver: {condition: service_started}
       airflow-init: {condition: service_completed_successfully}
+      postgres: {condition: service_started}
+      redis: {condition: service_started}
+      sftp: {condition: service_started}
+      databricks: {condition: service_started}
 
   # Runs stale days again, watches for late and changed files, and cleans up.
   airflow-keeper:
@@ -277,8 +303,8 @@ services:
     command: python -m stackops.keeper
     environment:
       <<: [*airflow-environment, *alert-settings, *keeper-settings]
-    volumes: [*dags, *plugins, *config, *logs, *runtime-secrets]
-    healthcheck: *alive
+    volumes: [*dags, *plugins, *config, *logs, *runtime-secrets, *spool, *marks, "${INCOMING_DIR:-./incoming}:/opt/airflow/incoming:z"]
+    healthcheck: {<<: *health, test: [CMD, healthcheck, airflow-keeper, needs-postgres, pulses, *alive]}
 
   # Takes the nightly backups, and serves the commands of scripts/stack that need secrets.
   # It runs no Airflow code, and is root only so that a backup can belong to the folder's owner.
@@ -288,10 +314,9 @@ services:
     user: "0:0"
     cap_drop: [ALL]
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER]
-    environment:
-      <<: [*backup-settings, *alert-settings]
-    volumes: [*config, *backups, "vault:/vault", "sftp-data:/files/sftp", "airflow-data:/files/data"]
-    healthcheck: *alive
+    environment: *backup-settings
+    volumes: [*config, *backups, "vault:/vault", *sftp-files, *data-files, *spool, *marks]
+    healthcheck: {<<: *health, test: [CMD, healthcheck, backup, *alive]}
     depends_on:
       airflow-init: {condition: service_completed_successfully}
 
@@ -301,7 +326,17 @@ services:
     profiles: [debug]
     command: airflow --help
     restart: "no"
-    volumes: [*dags, *plugins, *config, *logs, *control-secrets, "airflow-data:/opt/airflow/data"]
+    volumes: [*dags, *plugins, *config, *logs, *control-secrets, "airflow-data:/opt/airflow/data", *incoming]
+
+  # `scripts/stack up` tries new settings and migrations here, before it stops anything.
+  rehearsal:
+    <<: *image
+    profiles: [debug]
+    command: python -m stackops.init.rehearsal
+    restart: "no"
+    user: "0:0"
+    environment: *vault-settings
+    volumes: [*dags, *config, "vault:/vault:ro"]
 
   # COMPOSE_PROFILES=flower in .env
   flower:
@@ -309,50 +344,62 @@ services:
     profiles: [flower]
     command: celery flower --flower-conf /run/secrets/airflow/flower_config.py
     ports: ["127.0.0.1:${FLOWER_PORT:-5555}:5555"]
-    volumes: [*plugins, *config, *control-secrets]
+    volumes: [*plugins, *config, *control-secrets, *marks]
     healthcheck:
       <<: *health
-      test: [CMD, curl, -sf, "http://localhost:5555/healthcheck"]
+      test: [CMD, healthcheck, flower, "curl -sf http://localhost:5555/healthcheck"]
 
   # ---- Off unless named in COMPOSE_PROFILES: see docs/growing.md ----
 
   # HTTPS in front of the UI.
   proxy:
     <<: *extras
+    image: ${IMAGE_PREFIX:-airflow-stack}-proxy
     profiles: [tls]
     command: serve-proxy
     environment:
       TLS_HOST: ${TLS_HOST:-localhost}
     ports: ["${TLS_BIND:-127.0.0.1}:${TLS_PORT:-8443}:8443"]
     volumes:
+      - *marks
       - proxy-data:/data
       - ${TLS_CERT_FILE:-/dev/null}:/run/certificate/cert.pem:ro
       - ${TLS_KEY_FILE:-/dev/null}:/run/certificate/key.pem:ro
     healthcheck:
       <<: *health
-      test: [CMD-SHELL, 'curl -skf --connect-to ::127.0.0.1: https://$$TLS_HOST:8443/proxy-health']
+      test: [CMD-SHELL, 'curl -skf --connect-to ::127.0.0.1: https://$$TLS_HOST:8443/proxy-health && { touch /run/health/proxy || true; }']
 
   prometheus:
     <<: *extras
+    image: ${IMAGE_PREFIX:-airflow-stack}-prometheus
     profiles: [metrics]
     command: serve-metrics --storage.tsdb.retention.time=${METRICS_RETENTION_DAYS:-15}d
     ports: ["127.0.0.1:${PROMETHEUS_PORT:-9090}:9090"]
-    volumes: ["prometheus-data:/data"]
+    volumes: ["prometheus-data:/data", *marks]
     healthcheck:
       <<: *health
-      test: [CMD, curl, -sf, --fail-early, "http://127.0.0.1:9090/-/ready", "http://127.0.0.1:8429/health"]
+      test:
+        - CMD-SHELL
+        - >-
+          curl -sf --fail-early http://127.0.0.1:9090/-/ready http://127.0.0.1:8429/health
+          && { touch /run/health/prometheus || true; }
 
   # The one port through which workers on other machines come in.
   gateway:
     <<: *extras
+    image: ${IMAGE_PREFIX:-airflow-stack}-gateway
     profiles: [gateway]
     command: serve-gateway
     ports: ["${GATEWAY_BIND:-127.0.0.1}:${GATEWAY_PORT:-8444}:8444"]
-    volumes: [*logs, "secrets-gateway:/run/secrets/tunnel:ro"]
+    volumes: [*logs, "secrets-gateway:/run/secrets/tunnel:ro", *marks]
     healthcheck:
       <<: *health
       # Both programs listen. 20FC is the port 8444; a connection without a certificate would fill the log.
-      test: [CMD-SHELL, 'grep -q ":20FC 0*:0000 0A" /proc/net/tcp && rsync rsync://127.0.0.1:8730/']
+      test:
+        - CMD-SHELL
+        - >-
+          grep -q ":20FC 0*:0000 0A" /proc/net/tcp && rsync rsync://127.0.0.1:8730/
+          && { touch /run/health/gateway || true; }
     depends_on: *after-secrets
 
   # ---- Stand-ins for the outside world ----
@@ -419,6 +466,8 @@ volumes:
   databricks-data:
   proxy-data:
   prometheus-data:
+  alert-spool:
+  service-health:
   vault:
   secrets-control:
   secrets-runtime:

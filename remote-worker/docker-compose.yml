@@ -9,12 +9,10 @@ x-service: &service
   logging:
     driver: json-file
     options: {max-size: 10m, max-file: "3"}
-  # True while the worker reaches Redis, or the tunnel delivers logs.
-  healthcheck:
-    test: [CMD-SHELL, 'find /tmp/alive -newermt "-60 seconds" | grep -q alive']
-    interval: 10s
-    timeout: 10s
-    start_period: 2m
+
+x-health: &health {interval: 20s, timeout: 30s, start_period: 2m}
+# True while the worker reaches Redis, or the tunnel delivers logs.
+x-alive: &alive 'find /tmp/alive -newermt "-60 seconds" | grep -q alive'
 
 x-build-args: &build-args
   BASE_IMAGE: ${BASE_IMAGE:-debian:trixie-slim}
@@ -30,19 +28,21 @@ services:
       AIRFLOW_CONFIG: /run/secrets/airflow/airflow.cfg
       AIRFLOW__CELERY__WORKER_CONCURRENCY: ${WORKER_SLOTS:-16}
     volumes:
-      - ../dags:/opt/airflow/dags:ro
-      - ../plugins:/opt/airflow/plugins:ro
-      - ../config:/opt/airflow/config:ro
+      - ../dags:/opt/airflow/dags:ro,z
+      - ../plugins:/opt/airflow/plugins:ro,z
+      - ../config:/opt/airflow/config:ro,z
+      - ${INCOMING_DIR:-../incoming}:/opt/airflow/incoming:ro,z
       - airflow-logs:/opt/airflow/logs
       - airflow-data:/opt/airflow/data
       - secrets-worker:/run/secrets/airflow:ro
     stop_grace_period: ${WORKER_STOP_TIMEOUT:-1h}
+    healthcheck: {<<: *health, test: [CMD, healthcheck, airflow-worker, pulses, *alive]}
     depends_on: [tunnel]
 
   # Answers to the names of the main machine's services, and carries each connection there.
   tunnel:
     <<: *service
-    image: ${IMAGE_PREFIX:-airflow-stack}-extras
+    image: ${IMAGE_PREFIX:-airflow-stack}-tunnel
     build: {context: ../extras, args: *build-args}
     command: serve-tunnel
     environment:
@@ -52,6 +52,7 @@ services:
       default:
         aliases: [airflow-apiserver, redis, postgres, sftp, databricks]
     volumes: ["airflow-logs:/opt/airflow/logs", "secrets-tunnel:/run/secrets/tunnel:ro"]
+    healthcheck: {<<: *health, test: [CMD-SHELL, *alive]}
     stop_grace_period: 1m
 
   # Run once by `join`: puts the invitation's secrets into their volumes.

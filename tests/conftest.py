@@ -28,9 +28,10 @@ os.environ.update(
     PYTHONPATH=os.pathsep.join([str(ROOT / "src"), str(ROOT / "config")]),
 )
 
-pytest_plugins = [f"support.{name}" for name in ("postgres", "metadata", "pipelines", "sftp", "workspace", "twins", "stack")]
+FIXTURES = ("postgres", "metadata", "pipelines", "sftp", "s3", "workspace", "twins", "stack")
+pytest_plugins = [f"support.{name}" for name in FIXTURES]
 
-SERVER_FIXTURES = {"postgres", "sftp_server", "workspace"}
+SERVER_FIXTURES = {"postgres", "sftp_server", "workspace", "s3_server"}
 
 
 def turn(item):

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from tools import settings_files
+from tools import api_reference, settings_files
 
 GENERATED: dict[str, Callable[[Path], str]] = {
     ".env.example": settings_files.env_example,
     "docker-compose.yml": settings_files.compose_file,
+    "docs/api.md": api_reference.page,
 }
 
 if __name__ == "__main__":

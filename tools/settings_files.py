@@ -5,9 +5,11 @@ from pathlib import Path
 
 from stackkit import settings
 from stackkit.settings.table import SECTIONS
+from stackkit.version import VERSION
 
-HEADING = """# Generated: do not edit. Every setting, with its default. None is needed: copy to .env only what you
-# change, then run `scripts/stack up`. Put a value in single quotes if it holds $, # or a space.
+HEADING = """# Written by scripts/generate, from src/stackkit/settings/table.py.
+# Every setting, with its default. None is needed: copy to .env only what you change, then run
+# `scripts/stack up`. Put a value in single quotes if it holds $, # or a space.
 """
 BLOCK = re.compile(r"(?m)^(x-(\w+)-settings: &\S+  # From the settings table\.\n)(?:  .*\n)*")
 
@@ -25,4 +27,5 @@ def compose_file(root: Path) -> str:
         given = [each for each in settings.ALL.values() if match[2] in each.given_to]
         return match[1] + "".join(f"  {each.name}: ${{{each.name}:-{each.default}}}\n" for each in given)
 
-    return BLOCK.sub(block, (root / "docker-compose.yml").read_text())
+    text = re.sub(r"STACK_VERSION: \S+", f"STACK_VERSION: {VERSION}", (root / "docker-compose.yml").read_text())
+    return BLOCK.sub(block, text)

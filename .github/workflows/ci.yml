@@ -12,7 +12,10 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # The upgrade tests check out the last release.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.13"
+      - uses: mamba-org/setup-micromamba@v2
       - run: bash .ci/run

@@ -1,4 +1,4 @@
-"""Writing a file that only its owner can read."""
+"""Writing files."""
 
 import os
 from pathlib import Path
@@ -13,3 +13,12 @@ def write_private(path: Path, text: str) -> None:
             file.write(text)
     except OSError as error:
         raise Problem(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def write_whole(path: Path, content: bytes, *, executable: bool = False) -> None:
+    """The file is either as it was or complete, wherever this is interrupted."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    partial.touch(0o777 if executable else 0o666)
+    partial.write_bytes(content)
+    partial.replace(path)

@@ -1,6 +1,11 @@
-"""Parses the command line, and runs one of the modules in commands/."""
+"""Parses the command line, and runs one of the modules in commands/.
+
+A command sets `run`, or `run_anywhere` if it needs no deployment. With `changes_stack` it runs alone, and with
+`passed_on` it gets the options that it does not know.
+"""
 
 import argparse
+import os
 import pkgutil
 import sys
 from importlib import import_module
@@ -8,13 +13,15 @@ from pathlib import Path
 
 from stackctl import commands
 from stackctl.errors import Problem
-from stackctl.stack import Stack
+from stackctl.stack import Stack, find_root
+from stackkit.settings import SettingError
+from stackkit.version import VERSION
 
 EXAMPLES = """examples:
   stack up
-  stack upload sales_2010-12-01.csv
-  stack backfill customers --from 2010-12-01 --to 2010-12-08 --upstream
-  stack sql "SELECT * FROM customers ORDER BY revenue DESC LIMIT 5"
+  stack new orders
+  stack backfill orders --from 2026-01-01 --to 2026-01-08 --upstream
+  stack sql "SELECT * FROM orders LIMIT 5"
 
 Each command exits 0 only if what it was asked for is true."""
 
@@ -26,6 +33,7 @@ def parser() -> argparse.ArgumentParser:
         epilog=EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    root.add_argument("--version", action="version", version=f"stack {VERSION}")
     subparsers = root.add_subparsers(metavar="COMMAND", required=True)
     for module in pkgutil.iter_modules(commands.__path__):
         import_module(f"{commands.__name__}.{module.name}").register(subparsers)
@@ -34,26 +42,31 @@ def parser() -> argparse.ArgumentParser:
     return root
 
 
-def find_root(folder: Path) -> Path:
-    """The deployment that the installed command was run in."""
-    for candidate in (folder, *folder.parents):
-        if (candidate / "docker-compose.yml").exists() and (candidate / "scripts/stack").exists():
-            return candidate
-    raise Problem("This folder is not part of a deployment. Make one with: stack init DIR")
-
-
 def installed() -> int:
+    """The installed `stack`. A deployment is operated by its own release, so most commands are handed over."""
+    if sys.argv[1:2] and sys.argv[1] not in ("init", "upgrade", "completion") and not sys.argv[1].startswith("-"):
+        try:
+            launcher = find_root(Path.cwd()) / "scripts/stack"
+        except Problem:
+            return main()
+        os.execv(sys.executable, [sys.executable, str(launcher), *sys.argv[1:]])
     return main()
 
 
 def main(root: Path | None = None) -> int:
-    args = parser().parse_args()
+    args, unknown = parser().parse_known_args()
+    if unknown and not hasattr(args, "passed_on"):
+        parser().parse_args()  # Reports them.
+    args.passed_on = unknown
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     try:
         if hasattr(args, "run_anywhere"):
             return args.run_anywhere(args)
-        return args.run(args, Stack(root or find_root(Path.cwd())))
-    except Problem as problem:
+        stack = Stack(root or find_root(Path.cwd()))
+        if getattr(args, "changes_stack", False):
+            stack.lock()
+        return args.run(args, stack)
+    except (Problem, SettingError) as problem:
         print(problem, file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -1,28 +1,41 @@
-"""What comes before a start: the machine is checked, and the images are built."""
+"""What comes before a start: the settings and the machine are checked, and the images are built."""
 
 import os
 
 from stackctl import backups, defaults, dotenv, images, machine
 from stackctl.errors import Problem
 from stackctl.stack import EXTRAS, QUIET, Stack
+from stackkit import settings
 
 
-def prepare(stack: Stack, *, build: bool = True) -> None:
+def prepare(stack: Stack, *, build_images: bool = True, refresh: bool = False) -> None:
+    """With `refresh`, base images are pulled again and nothing is taken from the build cache."""
+    check(stack)
+    dags = (stack.root / "dags").stat()
+    if "AIRFLOW_UID" not in stack.settings and not dags.st_mode & os.X_OK and dags.st_uid:
+        dotenv.remember(stack.root, {"AIRFLOW_UID": str(dags.st_uid)}, "Only this user can read dags/.")
+    backups.folder(stack).mkdir(parents=True, exist_ok=True)  # Docker would make these root's.
+    (stack.root / settings.get("INCOMING_DIR", stack.settings)).mkdir(parents=True, exist_ok=True)
+    images.ensure_bases(stack, refresh=refresh)
+    if build_images:
+        print("Building the images (some minutes the first time)")
+        build(stack, [*(["--no-cache"] if refresh else []), *to_build(stack)])
+
+
+def check(stack: Stack) -> None:
+    if mistakes := settings.mistakes(stack.settings):
+        raise Problem("\n".join([*(f"{what} {fix}" for what, fix in mistakes), "Nothing was changed."]))
     for finding in machine.check(stack):
         if finding.fatal:
             raise Problem(f"{finding.subject}: {finding.what} {finding.fix}")
         if finding.fix:
             print(f"Warning, {finding.subject}: {finding.what}. {finding.fix}")
-    dags = (stack.root / "dags").stat()
-    if "AIRFLOW_UID" not in stack.settings and not dags.st_mode & os.X_OK and dags.st_uid:
-        dotenv.remember(stack.root, {"AIRFLOW_UID": str(dags.st_uid)}, "Only this user can read dags/.")
-    backups.folder(stack).mkdir(parents=True, exist_ok=True)  # Docker would make it root's.
-    images.ensure_bases(stack)
-    if build:
-        print("Building the images (some minutes the first time)")
-        done = stack.compose("build", *to_build(stack), check=False, **QUIET)
-        if done.returncode:
-            raise Problem("The build failed:\n" + "\n".join((done.stdout + done.stderr).splitlines()[-30:]))
+
+
+def build(stack: Stack, arguments: list[str]) -> None:
+    done = stack.compose("build", *arguments, check=False, **QUIET)
+    if done.returncode:
+        raise Problem("The build failed:\n" + "\n".join((done.stdout + done.stderr).splitlines()[-30:]))
 
 
 def to_build(stack: Stack) -> list[str]:
@@ -33,5 +46,4 @@ def to_build(stack: Stack) -> list[str]:
         for service in ("sftp", "databricks")
         if service in stack.services or not (hidden or images.exists(images.name(stack, service)))
     ]
-    extras = [service for service in EXTRAS.values() if service in stack.services]
-    return ["secrets", *standins, *extras[:1]]
+    return ["secrets", *standins, *(service for service in EXTRAS.values() if service in stack.services)]

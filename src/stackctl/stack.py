@@ -1,14 +1,16 @@
 """One deployment: its folder, its settings and its running containers."""
 
+import fcntl
 import json
 import os
 import re
 import subprocess
+import sys
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
-from stackctl import defaults, docker, dotenv
+from stackctl import defaults, docker, dotenv, images
 from stackctl.api import Api
 from stackctl.errors import Problem
 
@@ -31,13 +33,21 @@ PROFILES = {"flower": "flower", **EXTRAS}
 # The services of each stand-in, by the setting that switches it.
 STANDINS = {"SFTP_STANDIN": ["sftp", "sample-data"], "DATABRICKS_STANDIN": ["databricks"]}
 # Settings that follow from others, and that Compose must be told.
-DERIVED = ("SFTP_STANDIN", "DATABRICKS_STANDIN", "AIRFLOW_URL", "TRUSTED_PROXIES", "SEND_METRICS")
+DERIVED = ("SFTP_STANDIN", "DATABRICKS_STANDIN", "AIRFLOW_URL", "TRUSTED_PROXIES", "SEND_METRICS", "NEWER_POSTGRES")
 # For `Stack.compose`: its output shows only if it fails.
 QUIET: dict[str, Any] = {"capture_output": True, "text": True}
 
 
 def _profiles(values: dict[str, str]) -> list[str]:
     return [name.strip() for name in values.get("COMPOSE_PROFILES", "").split(",") if name.strip()]
+
+
+def find_root(folder: Path) -> Path:
+    """The deployment that `folder` is part of."""
+    for candidate in (folder, *folder.parents):
+        if (candidate / "docker-compose.yml").exists() and (candidate / "scripts/stack").exists():
+            return candidate
+    raise Problem("This folder is not part of a deployment. Make one with: stack init DIR")
 
 
 class Stack:
@@ -57,6 +67,8 @@ class Stack:
             values.setdefault("TRUSTED_PROXIES", "*")  # The proxy's address in Docker's network changes.
         if "metrics" in _profiles(values):
             values.setdefault("SEND_METRICS", "true")
+        if "METADATA_URL" in values or "WAREHOUSE_URL" in values:
+            values.setdefault("NEWER_POSTGRES", "true")
         return values
 
     @property
@@ -81,6 +93,16 @@ class Stack:
         named = _profiles(values)
         return [*named, "standins"] if any(values.get(key) != "0" for key in STANDINS) else named
 
+    def lock(self) -> int:
+        """Keep other commands from changing the stack, until this process ends or closes what is returned."""
+        folder = os.open(self.root, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(folder)
+            raise Problem("Another command is changing this stack. Wait for it to end. Nothing was changed.") from None
+        return folder
+
     def containers(self) -> list[docker.Container]:
         return docker.containers(self.project)
 
@@ -88,6 +110,8 @@ class Stack:
         """Service, state and whether that is fine: a row for each container, and for each missing service."""
         found = [(each.service, each.state, each.fine) for each in self.containers()]
         missing = set(self.services) - {service for service, _, _ in found}
+        if any(each == "airflow-scheduler" for each, _, _ in found):
+            missing -= set(docker.ONE_SHOT)  # They have done their work, and `docker system prune` removes them.
         return sorted([*found, *((service, "not started", False) for service in missing)])
 
     def container(self, service: str) -> docker.Container:
@@ -105,6 +129,8 @@ class Stack:
         environment = os.environ | self.overrides | derived | {"COMPOSE_PROJECT_NAME": self.project}
         # Compose 1 gives up on a busy engine after 60 s.
         environment.setdefault("COMPOSE_HTTP_TIMEOUT", "300")
+        # An attestation holds the time, so each build would give a new image, and Compose would restart everything.
+        environment.setdefault("BUILDX_NO_DEFAULT_ATTESTATIONS", "1")
         done = subprocess.run(
             [*docker.compose_command(self.settings), *args], cwd=self.root, env=environment, **options
         )
@@ -128,9 +154,9 @@ class Stack:
 
     def run_cli(self, *command: str, stdin: Input = None, **options: Any) -> subprocess.CompletedProcess[str]:
         """A command in the Airflow image, with the DAGs. Before the first start it gets no secrets."""
-        from stackctl import images
-
-        images.ensure_built(self)
+        if not images.exists(images.name(self, "airflow")):
+            images.ensure_bases(self)
+            self.compose("build", "secrets", stdout=sys.stderr)
         unconfigured = (
             '[ -e "$AIRFLOW_CONFIG" ] || { unset AIRFLOW_CONFIG; export STACK_FIRST_START=$(date +%F); }; exec "$@"'
         )

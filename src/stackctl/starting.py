@@ -4,19 +4,26 @@ import subprocess
 import time
 from datetime import datetime, timezone
 
-from stackctl import docker, images
+from stackctl import docker, images, rehearsal
 from stackctl.errors import Problem
 from stackctl.stack import PROFILES, QUIET, STANDINS, Stack
 
 PATIENCE = 600
+CONTENTS = "/etc/stack-contents"  # Digests that the Dockerfile writes. An image's id can change when nothing has.
+MOUNTED = ("plugins/**/*.py", "config/*.env", "config/**/*.py", "dags/**/migrations/*.sql")
 
 
 def start(stack: Stack, workers: int | None = None) -> None:
     """Without `workers`, a stack that runs several keeps them."""
-    if not workers and (running := sum(each.up for each in _workers(stack))) > 1:
-        workers = running
+    if not workers and (count := sum(each.up for each in _workers(stack))) > 1:
+        workers = count
     scale = [f"--scale=airflow-worker={workers}"] if workers else []
-    _stop_outdated(stack)
+    if running := [each for each in stack.containers() if each.up and each.service.startswith(("airflow-", "backup"))]:
+        changes = _changes(stack, running)
+        rehearsal.rehearse(stack, airflow=bool(changes), dags="product" in changes)
+        if changes:
+            print("The code or its configuration has changed. Stopping Airflow, once running tasks have ended")
+            stop_airflow(stack)
     remove_switched_off(stack)
     before = {each.id for each in stack.containers() if each.up}
     print("Starting, and preparing the databases")
@@ -35,10 +42,24 @@ def start(stack: Stack, workers: int | None = None) -> None:
 
 
 def take_down(stack: Stack) -> int:
-    """Remove the containers, and return the number of workers to start again with. Stopped ones count."""
-    workers = len(_workers(stack))
+    """Remove the containers, and return the number of workers to start again with."""
+    workers = worker_count(stack)
+    stop_airflow(stack)
     stack.compose("down", "--remove-orphans", **QUIET)
-    return workers or 1
+    return workers
+
+
+def worker_count(stack: Stack) -> int:
+    """Stopped ones count."""
+    return len(_workers(stack)) or 1
+
+
+def stop_airflow(stack: Stack) -> None:
+    """The workers first: the tasks that they finish need all the rest."""
+    running = [each for each in stack.containers() if each.up and each.service.startswith(("airflow-", "backup"))]
+    for services in ({"airflow-worker"}, {each.service for each in running} - {"airflow-worker"}):
+        if containers := [each.id for each in running if each.service in services]:
+            docker.run("stop", *containers)
 
 
 def remove_switched_off(stack: Stack) -> None:
@@ -56,21 +77,18 @@ def _workers(stack: Stack) -> list[docker.Container]:
     return [each for each in stack.containers() if each.service == "airflow-worker"]
 
 
-def _stop_outdated(stack: Stack) -> None:
-    """Compose sees no change in mounted code, and would let a migration run beside the old processes."""
-    running = [each for each in stack.containers() if each.up and each.service.startswith(("airflow-", "backup"))]
-    if not running:
-        return
-    facts = docker.run("inspect", "--format={{.Image}} {{.State.StartedAt}}", *(each.id for each in running))
-    built = docker.run("image", "inspect", "--format={{.Id}}", images.name(stack, "airflow")).stdout.strip()
-    code = [
-        *stack.root.glob("plugins/**/*.py"),
-        *stack.root.glob("dags/**/migrations/*.sql"),
-    ]
-    changed = datetime.fromtimestamp(max(path.stat().st_mtime for path in code), timezone.utc).isoformat()
-    if any(image != built or started < changed for image, started in map(str.split, facts.stdout.splitlines())):
-        print("The code has changed. Stopping Airflow, once running tasks have ended")
-        stack.compose("stop", *{each.service for each in running}, **QUIET)
+def _changes(stack: Stack, running: list[docker.Container]) -> set[str]:
+    """What the running services are behind: "product", "packages", or mounted "files", which Compose cannot see."""
+    built = docker.run("run", "--rm", "--entrypoint=cat", images.name(stack, "airflow"), CONTENTS).stdout.splitlines()
+    changes = set()
+    facts = docker.run("inspect", "--format={{.Id}} {{.Image}} {{.State.StartedAt}}", *(each.id for each in running))
+    containers = [line.split() for line in facts.stdout.splitlines()]
+    for container in {image: container for container, image, _ in containers}.values():
+        present = docker.run("exec", container, "cat", CONTENTS, check=False).stdout.splitlines()
+        changes |= {line.split()[0] for line in built if line not in present}
+    mounted = [path for pattern in MOUNTED for path in stack.root.glob(pattern)]
+    edited = datetime.fromtimestamp(max(path.stat().st_mtime for path in mounted), timezone.utc).isoformat()
+    return changes | {"files" for _, _, started in containers if started < edited}
 
 
 def wait_until_healthy(stack: Stack) -> None:

@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Callable
 
+from stackkit.settings import SettingError
+
 
 class Problem(Exception):
     pass
@@ -11,5 +13,5 @@ class Problem(Exception):
 def run(main: Callable[[], None]) -> None:
     try:
         main()
-    except Problem as problem:
+    except (Problem, SettingError) as problem:
         sys.exit(f"ERROR: {problem}")

@@ -1,24 +1,36 @@
 """Versioned SQL migrations: each `migrations/NNN_name.sql` is applied once, in a transaction of its own."""
 
+import hashlib
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 import psycopg
+from psycopg import errors, sql
 
+import stackkit
 from stackops.errors import Problem
+
+WAREHOUSE_MIGRATIONS = [Path(stackkit.__file__).parent, Path("/opt/airflow/dags")]
+METADATA_MIGRATIONS = [Path(__file__).parent]
 
 RECORD = """
 CREATE TABLE IF NOT EXISTS stack_migrations (
     name text PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now()
-)
+);
+ALTER TABLE stack_migrations ADD COLUMN IF NOT EXISTS digest text
 """
+# These say nothing about the migration: a task holds a lock, or it needs an earlier one to have been committed.
+INCONCLUSIVE = (errors.LockNotAvailable, errors.DeadlockDetected, errors.UnsafeNewEnumValueUsage, errors.ObjectInUse)
+
+Roots = Iterable[Path | str]
 
 
 class MigrationFailed(Problem):
     pass
 
 
-def find(roots: Iterable[Path | str]) -> dict[str, Path]:
+def find(roots: Roots) -> dict[str, Path]:
     """Migrations in order, named `<folder>/<file>` so that a pipeline can move without running them again."""
     found: dict[str, Path] = {}
     paths = [path for root in roots for path in Path(root).glob("**/migrations/*.sql")]
@@ -30,22 +42,66 @@ def find(roots: Iterable[Path | str]) -> dict[str, Path]:
     return found
 
 
-def pending(dsn: str, roots: Iterable[Path | str]) -> dict[str, Path]:
-    with psycopg.connect(dsn) as connection:
-        connection.execute(RECORD)
-        done = {name for (name,) in connection.execute("SELECT name FROM stack_migrations")}
-    return {name: path for name, path in find(roots).items() if name not in done}
+def pending(connection: psycopg.Connection, roots: Roots) -> dict[str, Path]:
+    applied: dict[str, str | None] = {}
+    if connection.execute("SELECT to_regclass('stack_migrations')").fetchone() != (None,):
+        applied = dict(connection.execute("SELECT name, to_jsonb(m) ->> 'digest' FROM stack_migrations m").fetchall())
+    found = find(roots)
+    for name, path in found.items():
+        if applied.get(name) not in (None, _digest(path)):
+            raise MigrationFailed(
+                f"The migration {name} was edited after it had run in {connection.info.dbname}, where the edit "
+                "would have no effect. Undo the edit, and put the change into a new migration."
+            )
+    return {name: path for name, path in found.items() if name not in applied}
 
 
-def migrate(dsn: str, roots: Iterable[Path | str]) -> list[str]:
-    todo = pending(dsn, roots)
+def migrate(dsn: str, roots: Roots) -> list[str]:
     with psycopg.connect(dsn, autocommit=True) as connection:
+        todo = pending(connection, roots)
+        connection.execute(RECORD)
         for name, path in todo.items():
             try:
                 with connection.transaction():
                     connection.execute("INSERT INTO stack_migrations (name) VALUES (%s)", [name])
-                    connection.execute(path.read_text(encoding="utf-8-sig"))
+                    connection.execute(_text(path))
             except psycopg.Error as error:
-                where = connection.info.dbname
-                raise MigrationFailed(f"The migration {name} failed in {where} and was undone: {error}") from None
+                raise _failed(name, connection, error) from None
+        for name, path in find(roots).items():
+            noted = "UPDATE stack_migrations SET digest = %s WHERE name = %s AND digest IS NULL"
+            connection.execute(noted, [_digest(path), name])
     return list(todo)
+
+
+def rehearse(connection: psycopg.Connection, roots: Roots) -> None:
+    """Run the pending migrations and undo them, beside whatever else uses the database."""
+    with connection.transaction(force_rollback=True):
+        connection.execute("SET LOCAL lock_timeout = '5s'")
+        for name, path in pending(connection, roots).items():
+            # Within a block, no statement of the migration can commit.
+            statements = re.sub(r"(?is)\A((?:\s|--[^\n]*\n)*)BEGIN\s*;(.*)\bCOMMIT\s*;?\s*\Z", r"\1\2", _text(path))
+            block = sql.SQL("BEGIN EXECUTE {}; END").format(statements).as_string(connection)
+            try:
+                connection.execute(sql.SQL("DO {}").format(block))
+            except INCONCLUSIVE:
+                return
+            except psycopg.Error as error:
+                if (error.diag.message_primary or "").startswith("EXECUTE of "):  # SQL that only a block refuses.
+                    return
+                raise _failed(name, connection, error.diag.message_primary or error) from None
+
+
+def _failed(name: str, connection: psycopg.Connection, cause: object) -> MigrationFailed:
+    return MigrationFailed(f"The migration {name} failed in {connection.info.dbname} and was undone: {cause}")
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise MigrationFailed(f"{path} is not UTF-8. Save it as that.") from None
+
+
+def _digest(path: Path) -> str:
+    """Lines of comment and the layout do not count."""
+    return hashlib.sha256("".join(re.sub(r"(?m)^\s*--.*", "", _text(path)).split()).encode()).hexdigest()

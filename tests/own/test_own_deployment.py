@@ -8,6 +8,7 @@ import pytest
 from support.deployment import Deployment
 from support.installing import build_wheel, install, run
 from support.isolation import ROOT
+from support.sales import assert_invariant, week_of_sales
 
 pytestmark = [pytest.mark.long, pytest.mark.stack]
 
@@ -47,7 +48,7 @@ def test_the_readmes_backfill(own):
 
 
 def test_your_first_dag(own):
-    blocks = code_blocks(own.root / "docs/first-dag.md")
+    blocks = code_blocks(ROOT / "docs/first-dag.md")
     assert {language for language, _ in blocks} == {"sh", "sql", "python", "text"}
     printed = ""
     for language, text in blocks:
@@ -63,7 +64,25 @@ def test_your_first_dag(own):
     assert len(own.sql("SELECT * FROM order_reports", "warehouse_test")) == 1
 
 
+def test_its_own_tests_run_and_can_fail(own):
+    assert " passed" in run(own.root / "scripts/test", cwd=own.root).stdout
+    (broken := own.dags / "broken.py").write_text("import not_there\n")
+    done = run(own.root / "scripts/test", cwd=own.root, check=False)
+    broken.unlink()
+    assert done.returncode == 1
+    assert "not_there" in done.stdout
+
+
 def test_the_made_up_rows_can_be_removed(own):
     assert own.sql("SELECT 1 FROM customers LIMIT 1")
     own.cli("samples", "remove")
     assert own.sql("SELECT 1 FROM sales UNION ALL SELECT 1 FROM customers") == []
+
+
+def test_a_week_of_files(own):
+    """With WEEK_OF_SALES=FOLDER, the sales files in that folder."""
+    files = week_of_sales()
+    own.upload_all({f"sales_{day}.csv": content for day, content in files.items()})
+    with own.changed_settings(SALES_CLOSED_DAYS="Sat"):
+        own.cli("backfill", "customers", "--from", min(files), "--to", max(files), "--upstream", "--rerun")
+    assert_invariant(own, files)

@@ -21,7 +21,7 @@ def promtool(tmp_path_factory):
     images.ensure_bases(deployment.control)
     deployment.compose("build", "prometheus")
     run = ["run", "--rm", "--network=none", f"--volume={EXTRAS}:/extras:ro", "--user=0"]
-    return lambda *args: docker(*run, images.name(deployment.control, "extras"), "promtool", *args)
+    return lambda *args: docker(*run, images.name(deployment.control, "prometheus"), "promtool", *args)
 
 
 def test_the_settings_are_valid(promtool):

@@ -21,7 +21,7 @@ def test_a2_a_frozen_process_is_restarted_but_not_while_postgres_is_away(postgre
         f"--health-cmd={CHECK}",
     ]
     environment = {"PGSERVICEFILE": "/tmp/service.conf", "PGPASSWORD": urlsplit(postgres).password}
-    script = {ROOT / "config/healthcheck": "/healthcheck:ro"}
+    script = {ROOT / "src/stackops/image/healthcheck": "/healthcheck:ro"}
     with container(image("postgres"), "-c", SERVICE, env=environment, volumes=script, options=options) as service:
 
         def restarts():

@@ -38,9 +38,7 @@ def test_a_users_env_file_environment_override_and_dags_are_all_ignored(tmp_path
     (checkout / ".env").write_text("".join(f"{name}={value}\n" for name, value in ELSEWHERE.items()))
     (checkout / "docker-compose.override.yml").write_text("volumes: {postgres-data: {name: elsewhere}}\n")
     (checkout / "dags/own.py").write_text("")
-    environment = (
-        os.environ | ELSEWHERE | {"PYTHONPATH": f"{ROOT}/tests:{ROOT}/scripts", "COMPOSE_FILE": "elsewhere.yml"}
-    )
+    environment = os.environ | ELSEWHERE | {"PYTHONPATH": f"{ROOT}/tests:{ROOT}/src", "COMPOSE_FILE": "elsewhere.yml"}
 
     described = subprocess.run(
         [sys.executable, "-c", DESCRIBE, checkout, test_stack],

@@ -18,7 +18,7 @@ def docker(*args, **options):
 
 @functools.cache
 def image(name):
-    """The image "postgres", "redis" or that of a stand-in, as the test stack has it."""
+    """The image "base", "postgres", "redis" or that of a stand-in, as the test stack has it."""
     with tempfile.TemporaryDirectory() as folder:
         deployment = Deployment(folder)
         bases = images.ensure_bases(deployment.control)

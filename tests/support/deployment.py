@@ -71,8 +71,11 @@ class Deployment:
         self.compose("up", "--detach", "--no-deps", "--no-recreate", f"--scale={service}={count}", service)
         self.wait_until_healthy()
 
+    def forget_login(self):
+        self.control = Stack(self.root)
+
     def start(self):
-        self.control = Stack(self.root)  # The login may have changed.
+        self.forget_login()
         starting.start(self.control)
 
     def restart(self, service):
@@ -128,10 +131,16 @@ class Deployment:
         self.upload_all({name: content}, folder)
 
     def upload_all(self, files, folder="sales"):
-        with tempfile.TemporaryDirectory() as temporary:
-            for name, content in files.items():
-                Path(temporary, name).write_bytes(content.encode() if isinstance(content, str) else content)
-            self.cli("upload", "--folder", folder, *sorted(Path(temporary).iterdir()))
+        """As the partner would. `stack upload` imports Airflow each time, so it is used only for an outside server."""
+        if "SFTP_HOST" in self.settings():
+            with tempfile.TemporaryDirectory() as temporary:
+                for name, content in files.items():
+                    Path(temporary, name).write_bytes(content.encode() if isinstance(content, str) else content)
+                self.cli("upload", "--folder", folder, *sorted(Path(temporary).iterdir()))
+            return
+        put = 'cat > "$0.part" && chown partner: "$0.part" && mv "$0.part" "$0"'
+        for name, content in files.items():
+            self.exec("sftp", "sh", "-c", put, f"/srv/sftp/{folder}/{name}", stdin=content)
 
     # ---- Runs ----
 

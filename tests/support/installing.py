@@ -4,7 +4,9 @@ import os
 import subprocess
 import sys
 
-from support.isolation import without_settings
+from support.isolation import ROOT, without_settings
+
+RELEASE_0_1 = "1b0882d"
 
 
 def run(*command, cwd, check=True):
@@ -29,3 +31,15 @@ def install(package, folder):
     installer = [sys.executable, "-m", "uv", "pip", "install", *options, package]
     run("env", f"PYTHONPATH={borrowed}", *installer, cwd=folder)
     return folder / "bin/stack"
+
+
+def commit(folder):
+    author = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "."], [*author, "commit", "-m", "All"]):
+        run("git", *command, cwd=folder)
+
+
+def clone_of_0_1(folder):
+    run("git", "clone", "--no-checkout", ROOT, folder, cwd=ROOT)
+    run("git", "checkout", "-B", "installed", RELEASE_0_1, cwd=folder)
+    return folder

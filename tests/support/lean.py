@@ -9,6 +9,12 @@ from support.deployment import Deployment
 PIPELINES = ("sales", "customers")
 
 
+def keep_few_samples(deployment):
+    for folder in (deployment.dags / "samples").glob("*/"):
+        if folder.is_dir() and folder.name not in PIPELINES:
+            shutil.rmtree(folder)
+
+
 @contextlib.contextmanager
 def lean_deployment(root, **settings):
     """Built, and not yet started."""
@@ -20,9 +26,7 @@ def lean_deployment(root, **settings):
         INTAKE_SETTLE_TIME="1",
         INTAKE_WATCH_INTERVAL="3",
     )
-    for folder in (deployment.dags / "samples").glob("*/"):
-        if folder.is_dir() and folder.name not in PIPELINES:
-            shutil.rmtree(folder)
+    keep_few_samples(deployment)
     prepare(deployment.control)
     deployment.write_settings(deployment.settings() | settings)
     try:

@@ -14,7 +14,7 @@ from support.waiting import wait_until
 _numbers = itertools.count()
 
 
-def _answers(dsn):
+def answers(dsn):
     try:
         psycopg.connect(dsn).close()
     except psycopg.OperationalError:
@@ -36,7 +36,7 @@ def postgres_container(tmp_path_factory):
         options=["--tmpfs=/var/lib/postgresql/data"],
     ) as server:
         url = f"postgresql://postgres:{password.read_text()}@127.0.0.1:{server.port(5432)}"
-        wait_until(lambda: _answers(f"{url}/postgres"), "Postgres")
+        wait_until(lambda: answers(f"{url}/postgres"), "Postgres")
         yield server, url
 
 

@@ -1,49 +1,52 @@
 """`stack add-package`, with a package index that is a folder."""
 
-import os
-import shutil
-import subprocess
+import re
 import sys
 import zipfile
 from argparse import Namespace
 
 import pytest
 
+from stackctl import locking
 from stackctl.commands import add_package
 from stackctl.errors import Problem
+from stackctl.scaffold import deployment
 from stackctl.stack import Stack
-from support.isolation import ROOT
 
 
 @pytest.fixture
-def add(tmp_path):
-    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+def add(tmp_path, monkeypatch):
+    deployment.write(tmp_path, deployment.owners_files("own") | deployment.our_files("own", samples=False))
     (tmp_path / ".venv").symlink_to(sys.prefix)
-    (tmp_path / "requirements").mkdir()
     (tmp_path / "requirements/airflow.in").write_text("# Nothing yet, and no line break.")
-    (tmp_path / "requirements/dev.in").write_text("-r airflow.in\n")
+    (tmp_path / "ours").mkdir()
+    (tmp_path / "ours/airflow.in").touch()  # The folder has no Airflow to offer.
+    monkeypatch.setattr(locking, "OURS", tmp_path / "ours")
+    monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
     with zipfile.ZipFile(tmp_path / "tiny-1.0-py3-none-any.whl", "w") as wheel:
         wheel.writestr("tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n")
     (tmp_path / "uv.toml").write_text('no-index = true\nno-cache = true\nfind-links = ["."]\n')
 
-    def run(package):
-        command = [sys.executable, tmp_path / "scripts/stack", "add-package", "--no-restart", package]
-        environment = os.environ | {"UV_CONFIG_FILE": str(tmp_path / "uv.toml")}
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
-        return done, {path.name: path.read_text() for path in (tmp_path / "requirements").iterdir()}
+    def run(package, restart=False):
+        add_package.run(Namespace(packages=[package], no_restart=not restart), Stack(tmp_path))
 
     return run
 
 
-def test_a_package_is_locked_and_one_that_cannot_be_changes_nothing(add):
-    done, files = add("tiny>=1")
-    assert done.returncode == 0, done.stderr
+def requirements(root):
+    return {path.name: path.read_text() for path in (root / "requirements").iterdir()}
+
+
+def test_a_package_is_locked_and_one_that_cannot_be_changes_nothing(add, tmp_path):
+    add("tiny>=1")
+    files = requirements(tmp_path)
     assert files["airflow.in"].endswith("\ntiny>=1\n")
-    assert "tiny==1.0" in files["airflow.txt"] and "tiny==1.0" in files["dev.txt"]
+    assert "tiny==1.0" in files["airflow.txt"]
+    assert str(tmp_path) not in files["airflow.txt"]
     for package, message in {"tiny>=2": "Nothing was changed", "two words": "is not a package"}.items():
-        done, after = add(package)
-        assert (done.returncode, after) == (1, files)
-        assert message in done.stderr
+        with pytest.raises(Problem, match=message):
+            add(package)
+        assert requirements(tmp_path) == files
 
 
 def test_a_failed_build_changes_nothing(add, tmp_path, monkeypatch):
@@ -51,9 +54,17 @@ def test_a_failed_build_changes_nothing(add, tmp_path, monkeypatch):
         assert "tiny==1.0" in (tmp_path / "requirements/airflow.txt").read_text()
         raise Problem("The build failed")
 
-    _, before = add("tiny")
-    monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
+    before = requirements(tmp_path)
     monkeypatch.setattr(add_package, "prepare", prepare)
     with pytest.raises(Problem, match="The build failed\nNothing was changed"):
-        add_package.run(Namespace(packages=["tiny>=1"], no_restart=False), Stack(tmp_path))
-    assert {path.name: path.read_text() for path in (tmp_path / "requirements").iterdir()} == before
+        add("tiny>=1", restart=True)
+    assert requirements(tmp_path) == before
+
+
+def test_an_upgrade_takes_our_versions_and_keeps_the_owners():
+    ours = "apache-airflow==4.0 \\\n    --hash=sha256:new\npandas==3.0\n"
+    present = "apache-airflow==3.3 \\\n    --hash=sha256:old\npandas==2.0\npolars==1.0\npolars-runtime==1.0\n"
+    pins = locking.preferred_pins(ours, present, "# Mine\npolars\nPandas>=2\n")
+    assert re.findall(r"\S+==\S+|sha256:\w+", pins) == [
+        *("pandas==2.0", "polars==1.0", "polars-runtime==1.0", "apache-airflow==4.0", "sha256:new")
+    ]

@@ -3,13 +3,21 @@
 import re
 from urllib.parse import unquote
 
+import pytest
+
 from stackctl.defaults import REFERENCE
 from support.isolation import ROOT
+from tools.generate import GENERATED
 
 FOLDERS = ("benchmarks", "dags", "docs", "extras", "src", "remote-worker", "standins", "tests")
 PAGES = [*ROOT.glob("*.md"), *(page for folder in FOLDERS for page in (ROOT / folder).rglob("*.md"))]
 LISTED = dict(re.findall(r"(?m)^# ([A-Z][A-Z0-9_]*)=(.*)", (ROOT / ".env.example").read_text()))
 USED = set(REFERENCE.findall((ROOT / "docker-compose.yml").read_text()))
+
+
+@pytest.mark.parametrize("name", GENERATED)
+def test_the_generated_files_are_up_to_date(name):
+    assert (ROOT / name).read_text() == GENERATED[name](ROOT), "Run scripts/generate."
 
 
 def test_every_setting_is_listed_and_every_listed_one_is_used():

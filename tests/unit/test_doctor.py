@@ -28,6 +28,7 @@ def problems(root, text):
 
 
 def test_the_defaults_are_well_formed(root):
+    shutil.copy(ROOT / "docker-compose.yml", root)
     defaults = re.findall(r"(?m)^# ([A-Z_]+=.*)", (root / ".env.example").read_text())
     assert defaults
     assert problems(root, "\n".join(defaults)) == []
@@ -43,7 +44,6 @@ def test_the_defaults_are_well_formed(root):
         ("AIRFLOW_PORT=80800", "a port"),
         ("STACK_TIMEZONE=Europe/Londn", "time zone"),
         ("BACKUP_AT=3am", "time of day"),
-        ("SALES_CLOSED_DAYS=Sat,Christmas", "weekdays and dates"),
         ("INTAKE_WAIT_TIMEOUT=1h", "seconds"),
         ("DATABRICKS_HOST=example.com", "DATABRICKS_TOKEN"),
         ("AIRFLOW_PORT=8081".encode("utf-16"), "UTF-8"),

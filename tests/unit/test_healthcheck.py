@@ -10,7 +10,7 @@ from stackops import liveness
 from stackops.alerts import disks, health
 from support.isolation import ROOT
 
-SCRIPT = ROOT / "config/healthcheck"
+SCRIPT = ROOT / "src/stackops/image/healthcheck"
 GB = disks.GB
 
 

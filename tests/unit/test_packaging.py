@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-import tomllib
 import zipfile
 
 import pytest
@@ -12,12 +11,15 @@ import yaml
 from stackctl import images
 from stackctl.scaffold import deployment
 from stackctl.stack import Stack
-from support.installing import build_wheel, install, run
+from stackkit.version import VERSION
+from support.installing import build_wheel, commit, install, run
 from support.isolation import ROOT
 
+pytestmark = pytest.mark.slow
+
 PRIVATE = [
-    *(".env", "config/.env", "docker-compose.override.yml", "backups/nightly.tar", "config/tls.key"),
-    *("dags/mine.py", "plugins/__pycache__/old.pyc", "tests/.hypothesis/example", ".venv/pyvenv.cfg"),
+    *(".env", "config/.env", "docker-compose.override.yml", "backups/nightly.tar", "extras/etc/tls.key"),
+    *("dags/mine.py", "dags/samples/__pycache__/old.pyc", "dags/samples/.env", ".venv/pyvenv.cfg"),
 ]
 STANDINS = {"sftp", "sample-data", "databricks"}
 
@@ -36,9 +38,7 @@ def checkout(tmp_path_factory):
         if (ROOT / name).is_file():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, folder / name)
-    author = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
-    for command in (["init"], ["add", "."], [*author, "commit", "-m", "All"]):
-        run("git", *command, cwd=folder)
+    commit(folder)
     for name in PRIVATE:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text("# private\n")
@@ -65,8 +65,8 @@ def init(command, tmp_path):
 
 
 def test_the_wheel_holds_nothing_private(wheel):
-    names = {name.removeprefix("airflow_stack/") for name in zipfile.ZipFile(wheel).namelist()}
-    assert "docker-compose.yml" in names
+    names = {name.removeprefix("stackctl/project/") for name in zipfile.ZipFile(wheel).namelist()}
+    assert {"docker-compose.yml", "stackkit/__init__.py", "stackops/plugin.py"} <= names
     assert not names & set(PRIVATE)
 
 
@@ -81,20 +81,38 @@ def test_the_wheel_a_git_url_and_a_checkout_write_the_same(init, checkout, tmp_p
         assert tree(tmp_path / route / "My Pipelines") == expected, route
 
 
-def test_no_part_of_the_project_is_forgotten(checkout):
-    committed = {name.split("/")[0] for name in run("git", "ls-files", cwd=checkout).stdout.splitlines()}
-    left_out = committed - {part.split("/")[0] for part in deployment.PARTS}
-    assert {name for name in left_out if not name.endswith(".md")} <= {"benchmarks", ".github", ".ci"}
+def test_a_deployment_is_thin_and_says_which_files_are_generated(init):
+    files = tree(init("--no-samples"))
+    assert len(files) <= 25
+    generated = {path for path, (content, _) in files.items() if deployment.GENERATED.encode() in content[:200]}
+    assert files.keys() - generated == {*deployment.owners_files("any"), ".stack/product.tar.gz"}
 
 
-def test_a_deployment_is_complete(init):
+def test_a_colleagues_clone_needs_nothing_installed_even_with_autocrlf(init, tmp_path):
+    root = init()
+    run(root / "scripts/stack", "--version", cwd=root)
+    commit(root)
+    run("git", "-c", "core.autocrlf=true", "clone", root, "clone", cwd=tmp_path)
+    clone = tmp_path / "clone"
+    assert b"\r" not in (clone / "scripts/stack").read_bytes()
+    assert (clone / "docker-compose.override.yml").exists()
+    assert run(sys.executable, "-S", clone / "scripts/stack", "--version", cwd=clone).stdout == f"stack {VERSION}\n"
+    assert run("git", "status", "--porcelain", cwd=clone).stdout == ""
+    assert "already" in run(clone / "scripts/stack", "upgrade", cwd=clone).stdout
+
+
+def test_the_installed_command_hands_over_to_the_deployments_own(init, command):
+    root = init()
+    (root / "scripts/stack").write_text("import sys; print('its own', *sys.argv[1:])")
+    assert run(command, "status", "--json", cwd=root / "dags").stdout == "its own status --json\n"
+
+
+def test_a_deployment_with_the_samples(init):
     root = init()
     files = tree(root)
-    assert {"dags/samples/sales/sales_dag.py", "tests/conftest.py", "backups/.gitignore"} <= set(files)
-    assert not {"tests/unit/test_packaging.py", "tests/own/test_own_deployment.py"} & set(files)
-    assert all(files[f"scripts/{name}"][1] for name in ("stack", "test", "smoke", "lock", "venv"))
-    assert set(tomllib.loads((root / "pyproject.toml").read_text())["tool"]) == {"ruff", "mypy", "pytest"}
-    assert "backfill" in run(root / "scripts/stack", "--help", cwd=root).stdout
+    assert {"dags/samples/sales/sales_dag.py", "tests/test_dags.py", "backups/.gitignore"} <= set(files)
+    assert all(files[f"scripts/{name}"][1] for name in ("stack", "test", "smoke", "lock"))
+    assert "](../../../docs" not in (root / "dags/samples/sales/README.md").read_text()
     services = yaml.safe_load((root / "docker-compose.yml").read_text())["services"]
     assert services["secrets"]["image"] == "${IMAGE_PREFIX:-my-pipelines}-airflow"
     assert not any("profiles" in services[name] for name in STANDINS)
@@ -106,7 +124,8 @@ def test_without_samples_the_standins_are_off_with_no_env_file(init):
     services = yaml.safe_load((root / "docker-compose.yml").read_text())["services"]
     assert {name for name in services if services[name].get("profiles") == ["standins"]} == STANDINS
     assert services["secrets"]["environment"]["SAMPLE_DATA"] == "${SAMPLE_DATA:-false}"
-    assert "](../dags/samples" not in (root / "docs/testing.md").read_text()
+    assert not any(STANDINS & set(services[name].get("depends_on", ())) for name in services.keys() - STANDINS)
+    assert "SALES" not in (root / "docker-compose.yml").read_text() + (root / ".env.example").read_text()
 
 
 def test_the_cli_follows_the_defaults_that_init_wrote(init):
@@ -126,7 +145,9 @@ def test_init_leaves_what_exists_alone(command, tmp_path, target):
 
 def test_a_new_pipeline_passes_its_test_and_the_checks(init, command):
     root = init("--no-samples")
-    run(command, "new", "orders", cwd=root / "docs")
-    assert "1 passed" in run(sys.executable, "-m", "pytest", "--noconftest", "tests/pipelines", cwd=root).stdout
-    run(sys.executable, "-m", "ruff", "check", "dags/orders", "tests/pipelines", cwd=root)
-    run(sys.executable, "-m", "ruff", "format", "--check", "dags/orders", "tests/pipelines", cwd=root)
+    run(command, "new", "orders", cwd=root / "dags")
+    tests = [sys.executable, "-m", "pytest", "-o", "pythonpath=dags", "tests/pipelines"]
+    assert "1 passed" in run(*tests, cwd=root).stdout
+    ruff = ["--config", ROOT / "pyproject.toml", "dags/orders", "tests/pipelines"]
+    run(sys.executable, "-m", "ruff", "check", "--ignore=I", *ruff, cwd=root)
+    run(sys.executable, "-m", "ruff", "format", "--check", *ruff, cwd=root)

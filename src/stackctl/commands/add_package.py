@@ -2,13 +2,12 @@
 
 import argparse
 import re
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from stackctl import starting
+from stackctl import locking, starting
 from stackctl.errors import Problem
 from stackctl.preparing import prepare
 from stackctl.stack import Stack
@@ -24,7 +23,7 @@ def register(subparsers: Any) -> None:
     )
     parser.add_argument("packages", nargs="+", metavar="PACKAGE")
     parser.add_argument("--no-restart", action="store_true", help="only change the files in requirements/")
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, changes_stack=True)
 
 
 def run(args: argparse.Namespace, stack: Stack) -> int:
@@ -45,8 +44,7 @@ def _lock(stack: Stack, packages: list[str]) -> None:
     wanted = stack.root / "requirements/airflow.in"
     lines = wanted.read_text("utf-8").splitlines()
     wanted.write_text("\n".join([*lines, *(new for new in packages if new not in lines), ""]), "utf-8")
-    if subprocess.run(["sh", stack.root / "scripts/lock"]).returncode:
-        raise Problem("These packages could not be added, for the reason above.")
+    locking.lock(stack.root, [])
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Find mistakes in the DAGs without running them: files that do not load, links to a DAG or task that
 does not exist, schedules that never meet, and cycles. The stack need not be running. If it is,
-missing pools are found too."""
+missing pools are found too, and new migrations are tried on the twins' warehouse and undone."""
 
 import argparse
 import sys
@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from stackctl import rehearsal
 from stackctl.errors import Problem
 from stackctl.stack import Stack
 
@@ -15,7 +16,7 @@ COMMAND = ("python", "-m", "stackops.check")
 
 EXAMPLES = """examples:
   stack check
-  stack check --image sales -o sales.svg"""
+  stack check --image orders -o orders.svg"""
 
 
 def register(subparsers: Any) -> None:
@@ -30,13 +31,15 @@ def register(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace, stack: Stack) -> int:
     if (args.image is None) != (args.output is None):
-        raise Problem("--image and -o go together, as in: scripts/stack check --image sales -o sales.svg")
+        raise Problem("--image and -o go together, as in: scripts/stack check --image orders -o orders.svg")
     if args.output:
         return draw(stack, args.image, args.output)
     options = ["--json"] if args.json else ["--graph"] if args.graph else []
     done = stack.run_cli(*COMMAND, *options, check=False)
     sys.stdout.write(done.stdout)
     sys.stderr.write(done.stderr)
+    if not args.graph:
+        rehearsal.try_migrations(stack)
     return 1 if done.returncode else 0
 
 

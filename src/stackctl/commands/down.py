@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from stackctl import starting
 from stackctl.stack import Stack
 
 
@@ -12,9 +13,10 @@ def register(subparsers: Any) -> None:
         help="stop the stack, once running tasks have ended; all data stays",
         epilog="example: stack down",
     )
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, changes_stack=True)
 
 
 def run(args: argparse.Namespace, stack: Stack) -> int:
-    stack.compose("down", "--remove-orphans")
+    print("Stopping, once running tasks have ended")
+    starting.take_down(stack)
     return 0

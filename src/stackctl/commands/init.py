@@ -28,7 +28,9 @@ def run(args: argparse.Namespace) -> int:
     try:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise Problem(f"{args.folder} is not an empty folder. Name a new one. Nothing was changed.")
-        deployment.write(folder, deployment.files(name, samples=not args.no_samples))
+        deployment.write(
+            folder, deployment.owners_files(name) | deployment.our_files(name, samples=not args.no_samples)
+        )
     except OSError as error:
         raise Problem(f"Cannot write the deployment: {error.strerror}: {error.filename}") from None
     print(f"Wrote a deployment to {folder}. Start it:\n  cd {shlex.quote(str(args.folder))}\n  scripts/stack up")

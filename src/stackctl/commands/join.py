@@ -7,9 +7,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from stackctl import images, invitation
+from stackctl import defaults, images, invitation, product
 from stackctl.errors import Problem
 from stackctl.files import write_private
+from stackctl.scaffold import docker_files
+from stackctl.scaffold.deployment import GENERATED
 from stackctl.stack import QUIET, Stack
 
 PATIENCE = 300
@@ -26,7 +28,7 @@ def register(subparsers: Any) -> None:
     parser.add_argument("file", type=Path, metavar="FILE")
     parser.add_argument("--queues", default="remote", help="the queues that it serves (default: remote)")
     parser.add_argument("--no-build", action="store_true", help="use the images as they are")
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, changes_stack=True)
 
 
 def run(args: argparse.Namespace, stack: Stack) -> int:
@@ -40,6 +42,12 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
         settings["BASE_IMAGE"] = images.ensure_bases(stack)["BASE_IMAGE"]
     command = {"COMPOSE_COMMAND": stack.settings.get("COMPOSE_COMMAND", "")}
     remote = Stack(stack.root / "remote-worker", settings | command)
+    if not product.is_checkout(stack.root):
+        compose = (product.PROJECT / "remote-worker/docker-compose.yml").read_text("utf-8")
+        remote.root.mkdir(exist_ok=True)
+        (remote.root / "docker-compose.yml").write_text(
+            GENERATED + docker_files.compose_file(compose, defaults.chosen_at_init(stack.root), root=".."), "utf-8"
+        )
     write_private(remote.root / ".env", "".join(f"{name}={value}\n" for name, value in settings.items()))
     if not args.no_build:
         print("Building the images (some minutes the first time)")

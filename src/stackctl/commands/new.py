@@ -1,13 +1,14 @@
 """`stack new`"""
 
 import argparse
-from datetime import date, datetime, timezone
+from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo
 
 from stackctl.errors import Problem
 from stackctl.scaffold import deployment, pipeline
 from stackctl.stack import Stack
+from stackkit import settings
 
 
 def register(subparsers: Any) -> None:
@@ -19,8 +20,9 @@ def register(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace, stack: Stack) -> int:
+    today = datetime.now(ZoneInfo(settings.get("STACK_TIMEZONE", stack.settings))).date()
     try:
-        files = pipeline.files(stack.root, args.name, _today(stack.settings.get("STACK_TIMEZONE")))
+        files = pipeline.files(stack.root, args.name, today)
         deployment.write(stack.root, files)
     except OSError as error:
         raise Problem(f"Cannot write the pipeline: {error.strerror}: {error.filename}") from None
@@ -28,10 +30,3 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
         print(f"Wrote {path}")
     print(f"Try it: scripts/stack check && scripts/stack verify {args.name}")
     return 0
-
-
-def _today(zone: str | None) -> date:
-    try:
-        return datetime.now(ZoneInfo(zone) if zone else timezone.utc).date()
-    except (ZoneInfoNotFoundError, ValueError):
-        raise Problem(f"STACK_TIMEZONE is {zone!r}. Use a name such as Europe/London.") from None

@@ -44,7 +44,7 @@ def _write(stack: Stack, first: date, last: date) -> None:
             "Put SFTP_STANDIN=1 and SAMPLE_DATA=true into .env, and run: scripts/stack up"
         )
     print(stack.exec(GENERATOR, "sample-data", "write", f"--from={first}", f"--to={last}").stdout, end="")
-    print(f"To load them: scripts/stack backfill customers --from {first} --to {last} --upstream")
+    print(f"To load them: scripts/stack backfill DAG --from {first} --to {last} --upstream")
 
 
 def _remove(stack: Stack) -> None:

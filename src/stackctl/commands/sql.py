@@ -11,7 +11,7 @@ def register(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "sql",
         help="run SQL on the warehouse; CSV with a header when piped",
-        epilog='example: stack sql "SELECT * FROM customers" > customers.csv',
+        epilog='example: stack sql "SELECT * FROM orders" > orders.csv',
     )
     parser.add_argument("query", help="one or more statements, run in one transaction; - reads standard input")
     parser.add_argument("--database", choices=["warehouse", "warehouse_test", "airflow"], default="warehouse")
@@ -19,8 +19,9 @@ def register(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace, stack: Stack) -> int:
-    query = sys.stdin.read() if args.query == "-" else args.query
     layout = "--pset=format=aligned" if sys.stdout.isatty() else "--csv"
-    return stack.tool(
-        "psql", args.database, layout, f"--command={query}", stdout=None, stderr=None, check=False
-    ).returncode
+    # Standard input is passed on as it is: an argument can hold only 128 kB.
+    piped = args.query == "-"
+    query = ["--single-transaction", "--file=-"] if piped else [f"--command={args.query}"]
+    streams: dict[str, Any] = {"stdin": sys.stdin.buffer if piped else None, "stdout": None, "stderr": None}
+    return 1 if stack.tool("psql", args.database, layout, *query, check=False, **streams).returncode else 0

@@ -17,12 +17,14 @@ def register(subparsers: Any) -> None:
         epilog="example: stack up --workers 2",
     )
     parser.add_argument("--workers", type=int, metavar="N", help="run this many workers")
-    parser.add_argument("--no-build", action="store_true", help="use the images as they are")
-    parser.set_defaults(run=run)
+    building = parser.add_mutually_exclusive_group()
+    building.add_argument("--no-build", action="store_true", help="use the images as they are")
+    building.add_argument("--pull", action="store_true", help="pull and build afresh, to get security fixes")
+    parser.set_defaults(run=run, changes_stack=True)
 
 
 def run(args: argparse.Namespace, stack: Stack) -> int:
-    prepare(stack, build=not args.no_build)
+    prepare(stack, build_images=not args.no_build, refresh=args.pull)
     starting.start(stack, args.workers)
     print("\nAirflow is up.")
     # A log or a CI job that collects our output must not collect the password.

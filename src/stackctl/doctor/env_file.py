@@ -6,15 +6,9 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from stackctl import dotenv
-from stackctl.doctor import values
 from stackctl.machine import Finding
 from stackctl.stack import QUIET, Stack
-
-NEEDS = {
-    "SFTP_HOST": ["SFTP_USER", "SFTP_HOST_KEY"],
-    "DATABRICKS_HOST": ["DATABRICKS_TOKEN"],
-    "ALERT_SMTP_HOST": ["ALERT_EMAIL_TO"],
-}
+from stackkit import settings
 
 
 def check(root: Path) -> Iterator[Finding]:
@@ -38,18 +32,14 @@ def compose_files(stack: Stack) -> Iterator[Finding]:
 def _mistakes(root: Path) -> Iterator[Finding]:
     written, malformed = dotenv.read(root / ".env")
     in_effect = dotenv.load(root)
-    ours = set(re.findall(r"(?m)^#? ?([A-Z][A-Z0-9_]*)=", (root / ".env.example").read_text("utf-8")))
-    known = ours | _referenced(root, in_effect.get("COMPOSE_FILE", ""))
+    known = set(settings.ALL) | _referenced(root, in_effect.get("COMPOSE_FILE", ""))
     for number in malformed:
         yield Finding("settings", f"Line {number} of .env is not a setting.", "Write it as NAME='value'.")
     for name in written:
         if name not in known and not name.startswith(("COMPOSE_", "DOCKER_")):
             yield Finding("settings", f"{name} in .env is unknown, and has no effect.", _advice(name, known))
-    for name in sorted(ours & set(in_effect)):
-        if wanted := values.expected(name, in_effect[name]):
-            yield Finding("settings", f"{name} is malformed.", f"Set it to {wanted}.")
-        if missing := [other for other in NEEDS.get(name, []) if other not in in_effect]:
-            yield Finding("settings", f"{name} is not enough by itself.", f"Set {' and '.join(missing)} too.")
+    for what, fix in settings.mistakes(in_effect):
+        yield Finding("settings", what, fix)
 
 
 def _referenced(root: Path, compose_file: str) -> set[str]:

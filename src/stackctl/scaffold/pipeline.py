@@ -7,14 +7,15 @@ from datetime import date
 from pathlib import Path
 
 from stackctl.errors import Problem
+from stackctl.product import Files
 from stackctl.scaffold import render
 
 # Folders whose contents can be imported beside dags/, and modules named unlike their packages.
-ON_THE_PATH = ("plugins", "config", "scripts", "tests")
+ON_THE_PATH = ("plugins", "config", "tests")
 OTHER_MODULES = {"airflow", "databricks", "dateutil", "google", "jwt", "opentelemetry", "psycopg2", "yaml"}
 
 
-def files(root: Path, name: str, today: date) -> dict[Path, bytes]:
+def files(root: Path, name: str, today: date) -> Files:
     """The pipeline's contents, by relative path."""
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name) or keyword.iskeyword(name):
         raise Problem(
@@ -37,7 +38,7 @@ def files(root: Path, name: str, today: date) -> dict[Path, bytes]:
         raise Problem(f"{path_with_id} has a DAG called {name} already. Choose another name.")
     if name in _modules(root):
         raise Problem(f"Python has a module {name}, which would hide the pipeline. Choose another name.")
-    return {path: render(each, name=name, today=str(today)).encode() for path, each in templates.items()}
+    return {str(path): render(each, name=name, today=str(today)).encode() for path, each in templates.items()}
 
 
 def _file_that_defines(root: Path, name: str) -> Path | None:
@@ -55,4 +56,4 @@ def _modules(root: Path) -> set[str]:
     packages = {name.replace("-", "_") for name in re.findall(r"(?m)^([\w-]+)==", locks)}
     entries = [path for folder in ON_THE_PATH for path in root.glob(f"{folder}/*")]
     ours = {path.stem for path in entries if path.is_dir() or path.suffix == ".py"}
-    return {*sys.stdlib_module_names, *OTHER_MODULES, *packages, *ours}
+    return {*sys.stdlib_module_names, *OTHER_MODULES, *packages, *ours, "stackctl", "stackkit", "stackops"}

@@ -24,6 +24,7 @@ FERNET = like(r"[\w+/-]{43}=", "32 bytes in URL-safe base64")
 HOST_KEYS = like(r"(?s)(ssh|ecdsa)-\S+ \S+.*", "a public key such as 'ssh-ed25519 AAAA...'")
 NAMES = like(r"[^\s,]+(,[^\s,]+)*", "names with commas and no spaces between them")
 REDIS = like(r"rediss?://\S+", "redis://:password@host:6379/0")
+REMOTE = like(r"(s3|s3\+http|sftp)://\S+", "s3://KEY:SECRET@host/bucket or sftp://user:password@host/folder")
 SWITCH = one_of("0", "1")
 
 
@@ -87,12 +88,14 @@ SECTIONS: dict[str, list[Setting]] = {
     "Outside systems, in place of the bundled ones": [
         secret("METADATA_URL", "Airflow's database: postgresql://user:password@host:5432/database", POSTGRES_URL),
         secret("WAREHOUSE_URL", "The warehouse, in the same form.", POSTGRES_URL),
+        Setting("NEWER_POSTGRES", one_of("true", "false"), "false",
+                "Builds the tools that back up Postgres 18. scripts/stack makes it true with either URL."),
         secret("REDIS_URL", "redis://:password@host:6379/0, or rediss:// for TLS.", REDIS),
         Setting("SFTP_HOST", TEXT, "", "The partner's server.", VAULT, needs=("SFTP_USER", "SFTP_HOST_KEY")),
         Setting("SFTP_PORT", PORT, "22", "Its port.", VAULT),
         Setting("SFTP_USER", TEXT, "", "Our user there.", VAULT),
         secret("SFTP_PASSWORD", "For a server that asks for a password."),
-        Setting("SFTP_HOST_KEY", HOST_KEYS, "", "The server's public key: 'ssh-ed25519 AAAA...'", VAULT),
+        Setting("SFTP_HOST_KEY", HOST_KEYS, "", "Its public keys, with commas between: 'ssh-ed25519 AAAA...'", VAULT),
         Setting("DATABRICKS_HOST", TEXT, "", "The workspace.", VAULT,
                 needs=("DATABRICKS_TOKEN or DATABRICKS_CLIENT_ID",)),
         secret("DATABRICKS_TOKEN", "A personal access token."),
@@ -111,6 +114,7 @@ SECTIONS: dict[str, list[Setting]] = {
         Setting("DATABRICKS_MAX_NOTEBOOKS", POSITIVE, "4", "How many notebooks it runs at once."),
     ],
     "Files (times in seconds)": [
+        Setting("INCOMING_DIR", TEXT, "./incoming", "A folder that sources read as /opt/airflow/incoming."),
         Setting("INTAKE_LOOK_TIMEOUT", SECONDS, "60", "How long a server may take to answer.", AIRFLOW),
         Setting("INTAKE_RETRIES", COUNT, "2", "How often a task tries again after an error.", AIRFLOW),
         Setting("INTAKE_RETRY_DELAY", SECONDS, "60", "The pause before it does.", AIRFLOW),
@@ -140,9 +144,9 @@ SECTIONS: dict[str, list[Setting]] = {
         Setting("BACKUP_DIR", TEXT, "./backups", "Where backups are written."),
         Setting("BACKUP_AT", CLOCK, "03:00", "When the nightly backup is taken.", BACKUP),
         Setting("BACKUP_KEEP", COUNT, "7", "How many of those are kept. With 0, none is taken.", BACKUP),
-        Setting("BACKUP_REMOTE", TEXT, "", "S3 or SFTP, to which each backup is also copied, encrypted.", BACKUP,
-                secret=True),
-        secret("BACKUP_PASSPHRASE", "Encrypts those copies. Keep it somewhere else too.", given_to=BACKUP),
+        secret("BACKUP_REMOTE", "Where backups are also copied, encrypted: S3 or SFTP.", REMOTE, BACKUP),
+        secret("BACKUP_PASSPHRASE", "Default: generated. `stack backup --passphrase` prints it.", given_to=BACKUP),
+        secret("BACKUP_SSH_KEY", "For SFTP without a password: a key, with \\n for line breaks.", given_to=BACKUP),
         Setting("METADATA_RETENTION_DAYS", COUNT, "90", "How long Airflow keeps its runs. 0: for ever.", KEEPER),
         Setting("LOG_RETENTION_DAYS", COUNT, "30", "How long task logs are kept. 0: for ever.", KEEPER),
     ],

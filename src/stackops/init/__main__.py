@@ -8,35 +8,36 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import stackkit
-import stackops
+from stackkit.version import VERSION
 from stackops import databases, errors, migrations
-from stackops.backup import archive
+from stackops.airflow_compat.versions import has_airflow_tables, refuse_untested
+from stackops.backup import archive, journal
 from stackops.init import stamps
+from stackops.migrations import METADATA_MIGRATIONS, WAREHOUSE_MIGRATIONS
 from stackops.secrets import endpoints
 from stackops.secrets.vault import Vault
 
 HOME = Path("/opt/airflow")
-WAREHOUSE_MIGRATIONS = [Path(stackkit.__file__).parent, HOME / "dags"]
-METADATA_MIGRATIONS = [Path(stackops.__file__).parent]
 
 
 def main() -> None:
+    refuse_untested()
+    journal.finish_interrupted()
     vault = Vault.load()
     uid = int(os.environ["AIRFLOW_UID"])
     _check_readable(uid)
     databases.provision(vault)
     metadata, warehouse = endpoints.metadata_url(vault), endpoints.warehouse_url(vault)
-    databases.connect(warehouse, what="the warehouse").close()
+    with databases.connect(warehouse, what="the warehouse") as connection:
+        pending = migrations.pending(connection, WAREHOUSE_MIGRATIONS)
     with databases.connect(metadata, what="the metadata database") as connection:
         applied = stamps.read(connection)
         _check_keys(vault, applied)
         wanted = _wanted(vault)
         new = {name: stamps.of(value) for name, value in wanted.items()}
         changed = {name: wanted[name] for name in wanted if new[name] != applied.get(name)}
-        pending = migrations.pending(warehouse, WAREHOUSE_MIGRATIONS)
-        if databases.has_table(connection, "public.dag_run") and (
-            "versions" in changed or pending or migrations.pending(metadata, METADATA_MIGRATIONS)
+        if has_airflow_tables(connection) and (
+            "versions" in changed or pending or migrations.pending(connection, METADATA_MIGRATIONS)
         ):
             print(f"Backed up before migrating: {archive.save(vault, 'before-upgrade').name}")
         migrations.migrate(metadata, METADATA_MIGRATIONS)
@@ -53,10 +54,10 @@ def main() -> None:
 
 def _wanted(vault: Vault) -> dict[str, Any]:
     """What Airflow's database should hold. Only what changes is written. None removes something."""
-    admin = vault.setting("ADMIN_USERNAME", "admin")
+    admin = vault.setting("ADMIN_USERNAME")
     connections = dict.fromkeys(["sftp_default_test"]) | endpoints.connections(vault)
     return {
-        "versions": [version("apache-airflow"), version("apache-airflow-providers-fab")],
+        "versions": [VERSION, version("apache-airflow"), version("apache-airflow-providers-fab")],
         "fernet_key": vault.secrets["fernet_key"],
         f"user/{admin}": {"role": "Admin", "password": vault.secrets["admin_password"]},
         "user/stack-cli": {"role": "Op", "password": vault.secrets["cli_password"]},

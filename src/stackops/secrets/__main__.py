@@ -5,8 +5,10 @@ import sys
 import time
 from datetime import datetime
 from pathlib import Path
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo
 
+from stackkit import settings
+from stackkit.version import VERSION
 from stackops import errors
 from stackops.files import replacing
 from stackops.secrets import endpoints, vault
@@ -28,33 +30,26 @@ def main() -> None:
         raise errors.Problem(SECRETS_LOST)
     else:
         stored = vault.Vault()
-    stored.apply({name: value for name, value in os.environ.items() if name != "HOSTNAME"})
+    if (wanted := os.environ.get("STACK_VERSION", VERSION)) != VERSION:
+        raise errors.Problem(f"The image holds release {VERSION}, and the files are of {wanted}. Run: scripts/stack up")
+    zone_before = stored.setting("STACK_TIMEZONE")
+    stored.apply(os.environ)
+    if stored.first_start and zone_before != stored.setting("STACK_TIMEZONE"):  # Earlier runs keep their days.
+        stored.first_start.setdefault("former_timezones", []).append([zone_before, time.time()])
     if sys.argv[1:] == ["rotate"]:
         for name in stored.rotate():
             print(f"{name.upper()} stays as it is: change it in .env.")
-    today = _today(stored.setting("STACK_TIMEZONE", "UTC"))
-    samples = _samples_on(stored)
+    today = datetime.now(ZoneInfo(settings.get("STACK_TIMEZONE"))).date().isoformat()
+    samples = settings.get("SAMPLE_DATA") and not (stored.setting("SFTP_HOST") or stored.setting("WAREHOUSE_URL"))
     first_start = {"day": today, "samples": samples, "at": time.time(), "id": os.urandom(3).hex()}
     stored.first_start = stored.first_start or first_start
     endpoints.connections(stored)  # Refuses bad settings before anything is written.
     files = shares(stored)
     stored.save()
+    for mark in Path("/run/health").glob("*"):  # So that a service which was switched off is forgotten.
+        mark.unlink(missing_ok=True)
     changed = [volume for volume, contents in files.items() if _write(volume, contents)]
     print(f"Secrets changed for: {' '.join(changed)}" if changed else "Secrets are in place.")
-
-
-def _today(zone: str) -> str:
-    try:
-        return datetime.now(ZoneInfo(zone)).date().isoformat()
-    except (ZoneInfoNotFoundError, ValueError):
-        raise errors.Problem(f"STACK_TIMEZONE is {zone!r}. Use a name such as Europe/London.") from None
-
-
-def _samples_on(stored: vault.Vault) -> bool:
-    wanted = stored.setting("SAMPLE_DATA", "true").lower()
-    if wanted not in ("true", "false"):
-        raise errors.Problem(f"SAMPLE_DATA is {wanted!r}. Use true or false.")
-    return wanted == "true" and not (stored.setting("SFTP_HOST") or stored.setting("WAREHOUSE_URL"))
 
 
 def _write(volume: str, contents: dict[str, str]) -> bool:

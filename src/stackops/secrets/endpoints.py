@@ -48,6 +48,8 @@ def redis_url(vault: Vault) -> str:
     url = vault.setting("REDIS_URL", f"redis://:{quote(vault.secrets['redis_password'], safe='')}@redis:6379/0")
     if not url.startswith(("redis://", "rediss://")):
         raise Problem("REDIS_URL must look like redis://:password@host:6379/0, or begin with rediss://.")
+    if url.startswith("rediss://") and "ssl_cert_reqs=" not in url:  # Celery would verify nothing, or not start.
+        url += ("&" if "?" in url else "?") + "ssl_cert_reqs=required"
     return url
 
 

@@ -26,10 +26,12 @@ def shares(vault: Vault) -> dict[str, dict[str, str]]:
         "database": {"sql_alchemy_conn": metadata.replace("postgresql:", "postgresql+psycopg2:", 1)},
         "core": {"fernet_key": ",".join(vault.history("fernet_key"))},
     }
+    if "?" in metadata:  # Airflow's own choice, asyncpg, knows none of libpq's options, such as sslmode.
+        database["database"]["sql_alchemy_conn_async"] = metadata.replace("postgresql:", "postgresql+psycopg:", 1)
     signing: Sections = {"api_auth": {"jwt_secret": secrets["jwt_secret"]}}
     first_start = {"first_start": json.dumps(vault.first_start)}
     probe = {"pg_service.conf": _ini({"metadata": conninfo_to_dict(metadata)})}
-    flower_login = f"{vault.setting('ADMIN_USERNAME', 'admin')}:{secrets['admin_password']}"
+    flower_login = f"{vault.setting('ADMIN_USERNAME')}:{secrets['admin_password']}"
     return {
         "control": {
             "airflow.cfg": _airflow_cfg(everyone | queue | database | signing),

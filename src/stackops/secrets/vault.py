@@ -9,8 +9,9 @@ from typing import Any
 
 from cryptography.fernet import Fernet
 from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric import ec
 
+from stackkit import settings as table
 from stackops.errors import Problem
 from stackops.files import replacing
 from stackops.secrets.identities import new_identity
@@ -20,7 +21,7 @@ FORMAT = 1
 
 
 def new_ssh_key() -> str:
-    key = Ed25519PrivateKey.generate()
+    key = ec.generate_private_key(ec.SECP256R1())  # Some servers, such as Azure's, take no Ed25519.
     return key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH, serialization.NoEncryption()
     ).decode()
@@ -74,7 +75,8 @@ class Vault:
             file.write(json.dumps(asdict(self), indent=1).encode())
 
     def setting(self, name: str, default: str = "") -> str:
-        return self.settings.get(name) or default
+        """As text, the way it was at the last start."""
+        return self.settings.get(name) or (table.ALL[name].default if name in table.ALL else default)
 
     def history(self, name: str) -> list[str]:
         """The current value, then the earlier ones, newest first."""
@@ -87,7 +89,9 @@ class Vault:
 
     def apply(self, settings: Mapping[str, str]) -> None:
         """Generate what is missing. A secret that is set, by its name in capitals, wins."""
-        self.settings = dict(settings)
+        if mistakes := table.mistakes(settings):
+            raise Problem(" ".join(f"{what} {fix}" for what, fix in mistakes))
+        self.settings = {name: value for name, value in settings.items() if name in table.ALL}
         for name, generate in GENERATORS.items():
             if override := self.setting(name.upper()):
                 self.set(name, _checked(name, override))

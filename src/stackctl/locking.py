@@ -1,0 +1,67 @@
+"""Pins the image's Python packages, with hashes, in requirements/airflow.txt."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from stackctl import product
+from stackctl.errors import Problem
+
+OURS = product.PROJECT / "requirements"
+PIN = re.compile(r"(?m)^([\w.-]+)==.*\n(?:[ \t].*\n)*")
+
+
+def lock(root: Path, options: list[str]) -> None:
+    """Versions that are pinned already stay where they can."""
+    folder = root / "requirements"
+    if product.is_checkout(root):
+        for name in ("airflow", "dev"):
+            _compile(root, f"{name}.in", "-o", f"{name}.txt", *options)
+    elif requirements((folder / "airflow.in").read_text("utf-8-sig")) or options:
+        # Annotations would name a path of this machine.
+        _compile(root, str(OURS / "airflow.in"), "airflow.in", "-o", "airflow.txt", "--no-annotate", *options)
+    else:
+        (folder / "airflow.txt").write_bytes((OURS / "airflow.txt").read_bytes())
+
+
+def requirements(text: str) -> list[str]:
+    return [line.strip() for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")]
+
+
+def preferred_pins(ours: str, present: str, wanted: str) -> str:
+    """For an upgrade: the versions that this release was tested with, and the owner's packages as they are."""
+    named = {_normal(re.split(r"[^\w.-]", line)[0]) for line in requirements(wanted)}
+    kept = named | (
+        {_normal(pin[1]) for pin in PIN.finditer(present)} - {_normal(pin[1]) for pin in PIN.finditer(ours)}
+    )
+    pins = [pin for pin in PIN.finditer(present) if _normal(pin[1]) in kept]
+    taken = {_normal(pin[1]) for pin in pins}
+    return "".join(pin[0] for pin in (*pins, *(pin for pin in PIN.finditer(ours) if _normal(pin[1]) not in taken)))
+
+
+def _normal(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def _compile(root: Path, *arguments: str) -> None:
+    tools = _tools(root)
+    command = [str(tools / "uv"), "pip", "compile", "--quiet", "--universal", "--python-version=3.11"]
+    options = [f"--python={tools / 'python'}", "--generate-hashes", "--no-header"]
+    if subprocess.run([*command, *options, *arguments], cwd=root / "requirements").returncode:
+        raise Problem("The packages in requirements/airflow.in could not be locked, for the reason above.")
+
+
+def _tools(root: Path) -> Path:
+    """A folder with uv in it: that of the tests' environment, or else of one that holds nothing but uv."""
+    for folder in (root / ".venv", root / ".cache/uv"):
+        if (folder / "bin/uv").exists():
+            return folder / "bin"
+    made = subprocess.run([sys.executable, "-m", "venv", folder]).returncode == 0
+    if made:
+        pins = PIN.finditer((OURS / "airflow.txt").read_text("utf-8"))
+        (folder / "uv.txt").write_text(next(pin[0] for pin in pins if pin[1] == "uv"))
+    install = [str(folder / "bin/pip"), "install", "--quiet", "--disable-pip-version-check", "--require-hashes"]
+    if not made or subprocess.run([*install, "-r", folder / "uv.txt"]).returncode:
+        raise Problem("Locking needs uv, which could not be installed, for the reason above.")
+    return folder / "bin"

@@ -1,1 +1,0 @@
-from stackops.airflow_compat.coordinator import PromptCoordinator as PromptCoordinator

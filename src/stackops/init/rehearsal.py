@@ -1,0 +1,65 @@
+"""The `rehearsal` service: tries what the next start would do with the settings and migrations, and keeps nothing."""
+
+import os
+import sys
+from copy import deepcopy
+
+import psycopg
+import redis
+from psycopg import sql
+
+from stackops import databases, errors, migrations
+from stackops.secrets import endpoints
+from stackops.secrets.shares import shares
+from stackops.secrets.vault import PATH, Vault
+
+
+def main() -> None:
+    if not PATH.exists():  # The start says what to do about that.
+        return
+    present = Vault.load()
+    if sys.argv[1:] == ["twins-warehouse"]:
+        _try_bundled(present, "warehouse_test", migrations.WAREHOUSE_MIGRATIONS)
+        return
+    wanted = deepcopy(present)
+    wanted.apply(os.environ)
+    endpoints.connections(wanted)
+    shares(wanted)
+    if wanted.setting("REDIS_URL"):
+        _try_redis(endpoints.redis_url(wanted))
+    for database, setting, roots in (
+        ("airflow", "METADATA_URL", migrations.METADATA_MIGRATIONS),
+        ("warehouse_test", "", migrations.WAREHOUSE_MIGRATIONS),
+        ("warehouse", "WAREHOUSE_URL", migrations.WAREHOUSE_MIGRATIONS),
+    ):
+        if wanted.setting(setting):
+            _try_outside(wanted, setting, roots)
+        else:
+            _try_bundled(present, database, roots)
+
+
+def _try_bundled(vault: Vault, database: str, roots: migrations.Roots) -> None:
+    # As the superuser, whose earlier passwords are known: the role's own may be about to change.
+    with databases.as_superuser(vault, database) as connection:
+        connection.execute(sql.SQL("SET ROLE {}").format(sql.Identifier(database)))
+        migrations.rehearse(connection, roots)
+
+
+def _try_outside(vault: Vault, setting: str, roots: migrations.Roots) -> None:
+    try:
+        connection = psycopg.connect(vault.setting(setting), autocommit=True, connect_timeout=10)
+    except psycopg.OperationalError as error:
+        raise errors.Problem(f"Cannot open the database in {setting}: {error}") from None
+    with connection:
+        migrations.rehearse(connection, roots)
+
+
+def _try_redis(url: str) -> None:
+    try:
+        redis.Redis.from_url(url, socket_timeout=10, socket_connect_timeout=10).ping()
+    except (redis.RedisError, ValueError) as error:
+        raise errors.Problem(f"Cannot use the server in REDIS_URL: {error}") from None
+
+
+if __name__ == "__main__":
+    errors.run(main)

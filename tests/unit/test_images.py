@@ -1,0 +1,56 @@
+"""Which base images are used. The errors are in the words of Docker's engine."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+import yaml
+
+from stackctl import images
+from stackctl.errors import Problem
+from stackctl.stack import Stack
+from support.isolation import ROOT
+
+NO_REGISTRY = 'Error response from daemon: Get "https://registry.example/v2/": dial tcp: lookup: no such host'
+RATE_LIMIT = "Error response from daemon: toomanyrequests: You have reached your unauthenticated pull rate limit."
+
+
+@pytest.fixture
+def bases(tmp_path, monkeypatch):
+    def ensure(error):
+        monkeypatch.setattr(images, "exists", lambda image: image.startswith("airflow-stack-"))
+        monkeypatch.setattr(images, "pull", lambda _: error)
+        return images.ensure_bases(Stack(tmp_path))
+
+    return ensure
+
+
+def test_p2_a_rate_limit_pins_nothing(bases, tmp_path):
+    with pytest.raises(Problem, match="rate limit"):
+        bases(RATE_LIMIT)
+    assert not (tmp_path / ".env").exists()
+
+
+def test_p2_with_no_registry_the_images_are_our_own_and_the_way_back_is_written_down(bases, tmp_path):
+    assert bases(NO_REGISTRY)["REDIS_IMAGE"] == "airflow-stack-redis:8"
+    assert "use the official image again" in (tmp_path / ".env").read_text()
+
+
+def test_p2_sudo_is_never_run(monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda name: name == "apt-get")
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    monkeypatch.setattr(subprocess, "run", lambda *args, **_: pytest.fail(f"It ran {args}"))
+    with pytest.raises(Problem, match="sudo apt-get install mmdebstrap"):
+        images._install_mmdebstrap()
+
+
+@pytest.mark.parametrize("file", ["docker-compose.yml", "remote-worker/docker-compose.yml"])
+def test_p8_each_image_is_built_by_one_service_and_selinux_can_read_each_folder(file):
+    services = yaml.safe_load((ROOT / file).read_text())["services"].values()
+    built = [service["image"] for service in services if "build" in service]
+    assert len(built) == len(set(built)) > 1
+    mounts = {mount for service in services for mount in service.get("volumes", ())}
+    folders = {mount for mount in mounts if mount.startswith((".", "${BACKUP_DIR", "${INCOMING_DIR"))}
+    assert folders
+    assert [mount for mount in folders if not mount.endswith((":z", ",z"))] == []
