@@ -30,7 +30,7 @@ NAME_PARTS = {"*": ".*?", "?": ".", "%%": "%", "%Y": r"\d{4}", "%j": r"\d{3}"} |
 def declared_sources(dags: Path) -> dict[str, Source]:
     """Only files that seem to declare a source are imported, as importing a DAG is slow."""
     sys.path.append(str(dags))
-    sources = {}
+    sources: dict[str, Source] = {}
     for file in sorted(dags.rglob("*.py")):
         if not file.is_file() or b"Source(" not in file.read_bytes():
             continue

@@ -121,3 +121,17 @@ def test_command_hands_the_file_and_options_to_the_entry_point(run, tmp_path, ca
     assert "Refused: -my draft.csv, line 2" in capsys.readouterr().err
     with pytest.raises(Problem, match="Cannot open"):
         read(tmp_path, "2010-12-01")
+
+
+def test_example_of_the_manual(run, tmp_path):
+    page = (Path(stackkit.__file__).parents[2] / "docs/file-formats.md").read_text(encoding="utf-8")
+    content, session = (block.partition("\n")[2] for block in page.split("```")[1:4:2])
+    command, _, output = session.partition("\n")
+    (tmp_path / "shop/source.py").write_text(
+        "from stackkit import Column, Source\n"
+        'COLUMNS = [Column("Item", "item"), Column("Amount", "amount", "decimal")]\n'
+        'ORDERS = Source("orders", "/in/orders_%Y-%m-%d.csv", COLUMNS, "orders", partition="p")'
+    )
+    (tmp_path / "broken.py").unlink()
+    done = run(command.split()[-1], content=content.encode())
+    assert (done.stdout + done.stderr).decode() == output

@@ -134,6 +134,7 @@ def test_one_damaged_byte_is_refused_where_it_stands(refusal):
     assert refusal(CLEAN.encode() + ROW.replace("MUG", "É").encode("cp1252"), LAYOUT).line == 5
 
 
+@pytest.mark.slow
 @seeded
 @given(
     texts=st.lists(
@@ -165,6 +166,11 @@ def test_utf_8_is_never_taken_for_another_encoding(read, words):
 def test_file_may_end_in_an_empty_value_without_a_line_end(read):
     layout = Layout([Column("A", "a"), Column("B", "b", "integer", required=False)])
     assert read("A,B\ny,1\nz,", layout) == [("y", 1), ("z", None)]
+
+
+def test_year_that_is_cut_in_half_is_not_a_short_year(refusal):
+    layout = Layout([Column("A", "a"), Column("B", "b", "date")])
+    assert "cut off" in refusal("A,B\ny,1/27/2011\nz,1/28/20", layout).problem
 
 
 def test_header_alone_is_no_rows_but_has_a_schema(read, tmp_path):
@@ -205,6 +211,7 @@ BROKEN = {
     "cut-off gzip": (gzip.compress(CLEAN.encode())[:-4], None, None, "cut off"),
     "cut-off zip": (zipped({"a.csv": CLEAN})[:-30], None, None, "cut off"),
     "damaged zip": (zipped({"a.csv": CLEAN}, zipfile.ZIP_STORED).replace(b"2.55", b"3.55"), None, None, "damaged"),
+    "zip that lost bytes": (zipped({"a.csv": CLEAN}, zipfile.ZIP_STORED).replace(b"MUG", b""), None, None, "damaged"),
     "zip of two files": (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), None, None, "holds 2 files"),
     "zip in gzip": (gzip.compress(zipped({"a.csv": CLEAN})), None, None, "packed twice"),
     "old workbook": (b"\xd0\xcf\x11\xe0....", None, None, ".xls"),

@@ -53,6 +53,11 @@ def test_title_subtotals_and_notes_together(read, left_out):
     assert left_out == [1, 6, 8, 9, 10, 12]
 
 
+def test_row_of_units_is_left_out(read, left_out):
+    assert len(read(ORDERS.replace("Cost\n", "Cost\n,,,EUR/m2\n"), LONG)) == 2
+    assert left_out == [2]
+
+
 def test_label_may_be_in_a_column_that_is_not_read(read):
     assert len(read(PARTS + "Total,1.50\n", Layout([Column("Cost", "cost", "decimal")]))) == 2
 
@@ -92,6 +97,9 @@ def test_item_with_such_a_name_is_a_row(read, left_out, rows):
         (PARTS + "\nLong brass pipe with ta", 5, "cut off"),
         (PARTS + "Total Care,\n", 4, "missing"),
         (PARTS + ",4.00\n", 4, "missing"),
+        (PARTS + ",1.50\nPipe,4\n", 4, "footer"),
+        ("Part,Cost\nBolt,unknown\n", 2, "not a number"),
+        ("Part,Cost,Shelf\nBolt,1,A\n,,B\n", 3, "missing"),
     ],
 )
 def test_what_may_be_a_row_or_hide_a_loss_is_refused(refusal, content, line, cause):

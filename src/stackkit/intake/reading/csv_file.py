@@ -31,7 +31,7 @@ class CsvFile:
         self.separator = dialect.separator
         self.titles = titles(_each_alone(top[: self.header.line - 1], dialect), self.header, layout)
         self.splitter = Splitter(
-            layout, self.header, dialect, self._width(_each_alone(top[self.header_end :], dialect))
+            layout, self.header, dialect, self._width(dialect.reader(iter(top[self.header_end :])))
         )
         if not layout.quoting and any(b'\\"' in block.data for block in self._blocks() if b"\\" in block.data):
             escaped = replace(self.splitter, dialect=replace(dialect, quoting="backslash"))
@@ -48,16 +48,15 @@ class CsvFile:
         below = b"".join(_top(blocks)[self.header_end :])
         return chain([Block(self.header_end + 1, below)] if below else [], blocks)
 
-    def _width(self, first_lines: list[Line]) -> int:
+    def _width(self, first_lines: Iterator[list[str]]) -> int:
         """Some exports end each row with a separator but not the header, or the other way round."""
-        cells = self.header.cells
-        named = max(place for place, cell in enumerate(cells) if cell.strip()) + 1
-        widths = Counter({len(cells): 0})  # It wins a tie.
-        widths.update(
-            len(line.cells)
-            for line in first_lines
-            if len(line.cells) >= named and not "".join(line.cells[len(cells) :]).strip()
-        )
+        header = self.header.cells
+        named = max(place for place, cell in enumerate(header) if cell.strip()) + 1
+        widths = Counter({len(header): 0})  # It wins a tie.
+        with suppress(csv.Error):  # The splitter will say where.
+            for cells in first_lines:
+                if len(cells) >= named and "".join(cells).strip() and not "".join(cells[len(header) :]).strip():
+                    widths[len(cells)] += 1
         return widths.most_common(1)[0][0]
 
     def _misfits(self, splitter: Splitter) -> float:
@@ -77,7 +76,7 @@ def _top(blocks: Iterator[Block]) -> list[bytes]:
 
 def _find_header(lines: list[str], layout: Layout) -> tuple[Header, Dialect, int]:
     """Each line is tried with each separator. The number is that of the header's last line."""
-    tried = []
+    tried: list[Header] = []
     for index in (index for index, line in enumerate(lines) if line.strip()):
         found = max(_candidates(lines, index, layout), key=lambda c: (len(c[0].places), len(c[0].cells)), default=None)
         if found and len(found[0].places) == len(layout.columns):

@@ -81,6 +81,7 @@ def _split_clock(value: str) -> tuple[str, time]:
 
 @lru_cache(maxsize=32768)
 def _days(text: str, year: int) -> dict[str, date]:
+    text = re.sub(r"^(\d{4})(\d\d)(\d\d)\s*$", r"\1 \2 \3", text)
     words = re.findall(r"[0-9]+|[^-/.,\s0-9年月日]+", _DECORATION.sub("", text))
     found = {}
     for order, formats in _FORMATS.items():

@@ -52,7 +52,7 @@ def is_note(text: str) -> bool:
 
 
 def is_rule(cells: list[str]) -> bool:
-    return all(re.fullmatch(r"[-=+]{2,}|", cell.strip()) for cell in cells)
+    return any(cells) and all(re.fullmatch(r"[-=+]{2,}|", cell.strip()) for cell in cells)
 
 
 def is_prose(cells: list[str]) -> bool:

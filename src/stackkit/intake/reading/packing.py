@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import errno
 import gzip
 import lzma
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
@@ -32,7 +33,10 @@ def unpacked(path: Path) -> Iterator[IO[bytes] | BufferedIOBase]:
             else:
                 file.seek(0)
                 yield file
-    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, BadZipFile):
+    except (EOFError, zlib.error, lzma.LZMAError, BadZipFile, OSError) as error:
+        # gzip's errors have no number, and a zip that has lost bytes points before its own start.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
         raise RefusedFile("The packed file is cut off or damaged. Send it again.") from None
     except NotImplementedError:
         raise RefusedFile("The zip file has an unusual compression. Pack it with deflate, or with gzip.") from None
@@ -69,8 +73,8 @@ def _starts_with(stream: IO[bytes] | BufferedIOBase, starts: bytes | tuple[bytes
 
 
 def _only_file(archive: ZipFile) -> ZipInfo:
-    # macOS adds hidden files of its own.
-    files = [f for f in archive.infolist() if not f.is_dir() and not PurePosixPath(f.filename).name.startswith(".")]
+    # Neither folders count, nor the hidden files that macOS adds.
+    files = [f for f in archive.infolist() if f.filename.rpartition("/")[2][:1] not in ("", ".")]
     if len(files) != 1:
         raise RefusedFile(f"The zip file holds {len(files)} files. Send one CSV file or .xlsx workbook.")
     if files[0].flag_bits & 1:

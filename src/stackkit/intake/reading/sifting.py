@@ -9,7 +9,7 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stackkit.intake.reading import footers
+from stackkit.intake.reading import broken_rows, footers
 from stackkit.intake.reading.errors import RefusedFile
 from stackkit.intake.reading.header import Line, Rows, could_be_row
 from stackkit.intake.reading.layout import NUMBER_KINDS, Layout, header_key
@@ -40,7 +40,7 @@ class Sifter:
         for part in self.table.parts():
             if isinstance(part, Line):
                 if not self._leaves_out(part, could_be=False):
-                    raise self._wrong_width(part)
+                    raise broken_rows.wrong_width(part, self.table, self.layout)
                 continue
             start = 0
             for index in self._worth_a_look(part):
@@ -50,7 +50,7 @@ class Sifter:
                     yield from self._take(part, start, index)
                     start = index + self._leaves_out(line, could_be)
             if not part.ended and start < len(part.lines):
-                self._check_last_value(earlier, part)
+                broken_rows.check_last_value(earlier, part, self.header, self.layout)
             yield from self._take(part, start, len(part.lines))
             earlier = part
         self._check_end()
@@ -75,13 +75,13 @@ class Sifter:
         """Few lines, but all that may be no row."""
         some = max(self.header.places.values())
         found = [pc.equal(pc.utf8_lower(rows.cells[some]), self.header.cells[some].lower())]
-        for place, cells in rows.cells.items():
-            distinct = cells.unique()
+        for place in rows.cells.keys() - (set(self.totals.places.values()) - {0}):
+            distinct = rows.cells[place].unique()
             marked = [pc.match_substring_regex(distinct, footers.TOTAL_WORD)]
             marked += [pc.match_substring_regex(distinct, footers.NOTE)] if place == 0 else []
             marked += [pc.match_substring(distinct, start, ignore_case=True) for start in self.declared]
             if len(labels := distinct.filter(reduce(pc.or_, marked))):
-                found.append(pc.is_in(cells, labels))
+                found.append(pc.is_in(rows.cells[place], labels))
         required = (self.header.places[column.name] for column in self.layout.columns if column.required)
         found += [pc.equal(rows.cells[place], pa.scalar("")) for place in required]
         indices: list[int] = pc.indices_nonzero(reduce(pc.or_, found)).to_pylist()
@@ -100,6 +100,7 @@ class Sifter:
             self.footer = line
         elif not (
             self._repeats_header(line)
+            or self._gives_units(line)
             or (footers.is_rule(line.cells) and not (could_be and self.edges))
             or (self.layout.footer is not False and self._is_footer(line, could_be))
         ):
@@ -112,6 +113,19 @@ class Sifter:
         places = self.header.kept_places
         return len(line.cells) > places[-1] > 0 and all(
             header_key(line.cells[place]) == header_key(self.header.cells[place]) for place in places
+        )
+
+    def _gives_units(self, line: Line) -> bool:
+        """Right below the header, with words like `kg` in the columns of numbers and nothing in the others."""
+        if line.number != self.header.line + 1 or len(line.cells) <= max(self.header.places.values()):
+            return False
+        cells = [(column, line.cells[self.header.places[column.name]].strip()) for column in self.layout.columns]
+        return (
+            any(column.required and not cell for column, cell in cells)
+            and all(
+                not cell or (column.kind in NUMBER_KINDS and not re.search(r"\b\d", cell)) for column, cell in cells
+            )
+            and any(cell for _, cell in cells)
         )
 
     def _is_declared(self, line: Line, could_be: bool) -> bool:
@@ -157,7 +171,7 @@ class Sifter:
             and any(column.kind not in ("text", "identifier") for column in required)
             and (len(line.cells) == 1 or len(required) > 2)
             and footers.is_prose(line.cells)
-            and not self._is_quoted_row(line)
+            and not broken_rows.is_in_one_cell(line, self.table)
         )
 
     def _check_end(self) -> None:
@@ -173,49 +187,7 @@ class Sifter:
         if (count := footers.stated_count(_text(line))) is not None:
             # Records and a trailer are also things to sell.
             return count == self.totals.sums.rows - 1 or not line.cells[0].isalpha()
-        return not "".join(line.cells[1:]).strip() and " " in line.cells[0] and footers.is_note(line.cells[0])
-
-    def _check_last_value(self, earlier: Rows | None, rows: Rows) -> None:
-        """A file cut inside its very last value still has whole rows. `United Kin` gives it away."""
-        place = len(self.header.cells) - 1
-        for column in (c for c in self.layout.columns if self.header.places[c.name] == place):
-            cells = rows.cells[place]
-            last = cells[-1].as_py()
-            if not last or column.kind in NUMBER_KINDS:  # 2.5 below 2.55 is nothing unusual.
-                return
-            above = pa.concat_arrays([earlier.cells[place], cells[:-1]]) if earlier else cells[:-1]
-            alike = above.filter(pc.starts_with(above, last)).unique().to_pylist()
-            if alike and last.strip() not in map(str.strip, alike):
-                raise RefusedFile(
-                    "The file ends without a line end, in what looks like the start of a value above. "
-                    "If it is cut off, send it again; if it is whole, end it with a line end.",
-                    line=rows.lines[-1],
-                    column=column.header,
-                    value=last,
-                )
-
-    def _is_quoted_row(self, line: Line) -> bool:
-        separator, filled = self.table.separator, [cell for cell in line.cells if cell]
-        unquoted = re.sub(r'"[^"]*"', "", filled[0])
-        return bool(separator) and len(filled) == 1 and unquoted.count(separator) == len(self.header.cells) - 1
-
-    def _wrong_width(self, line: Line) -> RefusedFile:
-        width, separator, column = len(self.header.cells), self.table.separator, None
-        problem = f"The header has {width} values and this row has {len(line.cells)}."
-        if self._is_quoted_row(line):
-            problem = (
-                "The whole line is in quotes, as a spreadsheet saves a row that it has in one cell. Export it anew."
-            )
-        elif len(line.cells) < width:
-            problem += " If it is cut off, send the file again. If it is a note, declare the source's footer."
-            column = next(
-                (c.header for c in self.layout.columns if self.header.places[c.name] == len(line.cells)), None
-            )
-        elif len(line.cells) == width:
-            problem = "Other rows end in a separator and this one does not. If it is cut off, send the file again."
-        else:
-            problem += f" Put values that contain {separator!r} in quotes."
-        return RefusedFile(problem, line=line.number, column=column, value=separator.join(line.cells))
+        return not "".join(line.cells[1:]).strip() and not line.cells[0].isalpha() and footers.is_note(line.cells[0])
 
 
 def _line(rows: Rows, index: int) -> Line:

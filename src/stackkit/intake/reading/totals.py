@@ -72,7 +72,9 @@ class Totals:
         partly = [sums for sums in groups if any(found := sums.agree(line)) and found.count(False) <= 1]
         of_several = any(sums.rows > 1 for sums in partly)
         if not could_be_row:
-            return Verdict.TOTAL if (said and alone) or of_several or (partly and not texts) else Verdict.ROW
+            if not texts:  # A row that lacks its name can equal the sum by chance.
+                return Verdict.TOTAL_IF_LAST if partly else Verdict.ROW
+            return Verdict.TOTAL if (said and alone) or of_several else Verdict.ROW
         if alone and said and footers.is_never_an_item(texts[0]):
             return Verdict.TOTAL if partly or not self.places else Verdict.WRONG_TOTAL
         if alone and said and any(all(sums.agree(line)) for sums in partly):

@@ -137,7 +137,7 @@ class Values:
 
     def _is_null(self, value: str, column: Column) -> bool:
         nulls = self.layout.nulls
-        return value.lower() in words.usual_nulls(column) if nulls is None else value in nulls
+        return value.lower() in words.USUAL_NULLS[column.kind] if nulls is None else value in nulls
 
     def _every_value(self, kinds: Sequence[str]) -> Iterator[tuple[Column, str]]:
         """Another pass over the file, for when a value alone does not say what it means."""

@@ -6,28 +6,36 @@ import re
 import unicodedata
 
 from stackkit.intake.reading.errors import BadValue
-from stackkit.intake.reading.layout import NUMBER_KINDS, Column
 
-NULLS = ["na", "n/a", "n.a.", "#n/a", "<na>", "null", "(null)", "<null>", "[null]", "\\n", "nan", "nat", "none", "nil"]
+NULLS = {"na", "n/a", "n.a.", "#n/a", "<na>", "null", "(null)", "<null>", "[null]", "\\n", "nan", "none"}
 # Among numbers a dash may be zero, and then only a declaration settles it.
-NULLS_BUT_FOR_NUMBERS = ["-", "--", "\u2013", "\u2014", "?", "0000-00-00", "0000-00-00 00:00:00"]
+DASHES = {"-", "--", "\u2013", "\u2014", "?"}
+NO_DATES = {"nat", "0000-00-00", "0000-00-00 00:00:00"}
+# In lower case. Text has none: Namibia is NA, and Null is a surname.
+USUAL_NULLS = {
+    "text": set(),
+    "identifier": NULLS | DASHES,
+    "integer": NULLS,
+    "decimal": NULLS,
+    "date": NULLS | DASHES | NO_DATES,
+    "timestamp": NULLS | DASHES | NO_DATES,
+}
 
 _FORMULA = re.compile(r'\s*="([^"]*)"\s*')
 _WHOLE = re.compile(r"'(\d+)|(-?\d+)[.,]0+")
 _MONTH = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
-_DAMAGED = {
-    "in scientific notation, which drops digits": re.compile(r"\d([.,]\d+[eE][-+]?|[eE][-+])\d+"),
-    "as an amount": re.compile(r"[1-9]\d{0,2}([.,'\u2019\s]\d{3})+([.,]0+)?|[$£€]\s?\d[\d.,]*"),
-    "as a date": re.compile(rf"\d\d?-({_MONTH})|({_MONTH})-\d\d"),
-    "as an error": re.compile(r"#(REF!|VALUE!|DIV/0!|NUM!|NULL!|NAME\?|##+)"),
+_DAMAGED = re.compile(
+    r"(?P<power>\d([.,]\d+[eE][-+]?|[eE][-+])\d+)|"
+    r"(?P<amount>[1-9]\d{0,2}([.,'\u2019\s]\d{3})+([.,]0+)?|[$£€]\s?\d[\d.,]*)|"
+    rf"(?P<date>\d\d?-({_MONTH})|({_MONTH})-\d\d)|"
+    r"(?P<error>#(REF!|VALUE!|DIV/0!|NUM!|NULL!|NAME\?|##+))"
+)
+_HOW = {
+    "power": "in scientific notation, which drops digits",
+    "amount": "as an amount",
+    "date": "as a date",
+    "error": "as an error",
 }
-
-
-def usual_nulls(column: Column) -> list[str]:
-    """In lower case. Text has none: Namibia is NA, and Null is a surname."""
-    if column.kind == "text":
-        return []
-    return NULLS if column.kind in NUMBER_KINDS else NULLS + NULLS_BUT_FOR_NUMBERS
 
 
 def without_formula(value: str) -> str:
@@ -45,11 +53,10 @@ def text(value: str) -> str:
 
 def identifier(value: str) -> str:
     value = text(value).strip()
-    for how, damaged in _DAMAGED.items():
-        if damaged.fullmatch(value):
-            raise BadValue(
-                f"A spreadsheet seems to have written this identifier {how}. Export it again with the column "
-                "formatted as text. If the value is right, declare the column as text."
-            )
+    if damaged := _DAMAGED.fullmatch(value):
+        raise BadValue(
+            f"A spreadsheet seems to have written this identifier {_HOW[str(damaged.lastgroup)]}. Export it again "
+            "with the column formatted as text. If the value is right, declare the column as text."
+        )
     whole = _WHOLE.fullmatch(value)
     return whole[1] or whole[2] if whole else value

@@ -109,7 +109,7 @@ class Workbook:
                     book = openpyxl.load_workbook(stream, read_only=True, data_only=results, keep_links=False)
                 with closing(book):
                     yield book
-            except (SyntaxError, ValueError, LookupError, TypeError, OSError):
+            except (SyntaxError, ValueError, LookupError, TypeError, AttributeError, OSError):
                 raise RefusedFile("The workbook is damaged, or is no .xlsx. Save it again, or as CSV.") from None
 
 
@@ -129,7 +129,8 @@ def _text(cell: Any, kind: str) -> str:
         case None:
             return ""
         case str():
-            return str(unescape(value))
+            # A character can be written as _x000D_, and an emoji as two of those.
+            return str(unescape(value)).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         case bool():
             return str(value).upper()
         case int() | float():
