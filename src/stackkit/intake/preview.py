@@ -11,9 +11,9 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from importlib import import_module
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 from zoneinfo import ZoneInfo
 
@@ -24,7 +24,6 @@ from stackkit.intake.reading.values import Destination
 from stackkit.intake.source import Source
 
 ENDINGS = re.compile(r"(\.(csv|tsv|txt|xlsx|gz|zip))+$", re.IGNORECASE)
-NAME_PARTS = {"*": ".*?", "?": ".", "%%": "%", "%Y": r"\d{4}", "%j": r"\d{3}"} | {f"%{c}": r"\d\d" for c in "ymdHMS"}
 
 
 def declared_sources(dags: Path) -> dict[str, Source]:
@@ -47,39 +46,32 @@ def declared_sources(dags: Path) -> dict[str, Source]:
 def choose_source(sources: dict[str, Source], wanted: str | None, file_name: str) -> Source:
     if wanted in sources:
         return sources[wanted]
-    fitting = [source for source in sources.values() if date_parts(source, file_name) is not None]
+    fitting = [source for source in sources.values() if key_of(source, file_name)]
     if not wanted and len(choices := fitting or list(sources.values())) == 1:
         return choices[0]
     problem = f"No source is called {wanted!r}" if wanted else f"The name {file_name!r} fits {len(fitting)} sources"
     raise SystemExit(f"{problem}. Give --source; the DAGs declare: {', '.join(sorted(sources)) or 'none'}.")
 
 
-def date_parts(source: Source, file_name: str) -> dict[str, str] | None:
-    """What stands for each strftime code in the name, or None if the name is not one of the source's."""
-    pieces = re.findall(r"%-?.|.", ENDINGS.sub("", PurePosixPath(source.path).name))
-    pattern = "".join(f"({NAME_PARTS.get(p) or ('.+?' if p[0] == '%' else re.escape(p))})" for p in pieces)
-    if not (found := re.fullmatch(pattern, ENDINGS.sub("", file_name), re.IGNORECASE)):
-        return None
-    return {piece.replace("-", ""): text for piece, text in zip(pieces, found.groups(), strict=True) if piece[0] == "%"}
+def key_of(source: Source, file_name: str) -> date | datetime | None:
+    """The day or hour that the name stands for. It may have been saved with another ending, such as .xlsx."""
+    ending = found[0] if (found := ENDINGS.search(source.path)) else ""
+    return source.location.key_of_name(file_name) or source.location.key_of_name(ENDINGS.sub("", file_name) + ending)
 
 
 def period_of(source: Source, file_name: str, day: str | None, days: int) -> tuple[datetime, datetime]:
     """What `Source.bounds` gives in a run, without the seconds it takes to import Airflow."""
-    hourly = "%H" in source.path
+    hourly = source.location.hourly
     spelling, example = ("%Y-%m-%dT%H", "2010-12-01T08") if hourly else ("%Y-%m-%d", "2010-12-01")
-    start, parts = None, date_parts(source, file_name) or {}
+    key = None
     with suppress(ValueError):
-        if day:
-            start = datetime.strptime(day, spelling)
-        # Part of the date may be in the folder's name, which a local file does not have.
-        elif all(parts.keys() & codes for codes in ({"%Y", "%y"}, {"%m", "%b", "%B", "%j"}, {"%d", "%j"})):
-            start = datetime.strptime(" ".join(parts.values()), " ".join(parts)) if hourly == ("%H" in parts) else None
-    if start is None:
+        key = datetime.strptime(day, spelling) if day else key_of(source, file_name)
+    if key is None:
         problem = f"--day is {day!r}" if day else f"The name {file_name!r} gives no day, as {source.path} would"
         raise SystemExit(f"{problem}. Give one like --day {example}.")
-    if hourly:
-        return start.replace(tzinfo=UTC), start.replace(tzinfo=UTC) + timedelta(hours=1)
-    start = start.replace(tzinfo=ZoneInfo(str(settings.get("STACK_TIMEZONE"))))
+    if hourly and isinstance(key, datetime):
+        return key.replace(tzinfo=UTC), key.replace(tzinfo=UTC) + timedelta(hours=1)
+    start = datetime.combine(key, time(), ZoneInfo(str(settings.get("STACK_TIMEZONE"))))
     return start, start + timedelta(days=days)
 
 

@@ -98,7 +98,7 @@ def test_period_is_that_of_a_run(monkeypatch, cron, pattern, days):
     monkeypatch.setenv("STACK_TIMEZONE", "Europe/London")
     source = Source("s", pattern, [Column("A", "a")], "t", partition="p")
     period = Cadence(cron, "Europe/London").period_at(datetime(2011, 10, 30, 0, 30, tzinfo=UTC))
-    found = period_of(source, source.slot(period).path, None, days)
+    found = period_of(source, source.location.expected(period).path, None, days)
     assert [edge.isoformat() for edge in found] == [edge.isoformat() for edge in source.bounds(period)]
 
 

@@ -24,9 +24,6 @@ class Block(NamedTuple):
     data: bytes
 
 
-limit = settings.get
-
-
 def encoding_of(path: Path, declared: str | None) -> str:
     """Go through the whole file, so that one too large or badly packed is refused before any row is read."""
     sample = b""
