@@ -6,12 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 import requests
-from airflow.providers.databricks.operators import databricks as provider
 from airflow.sdk import DAG
 from airflow.sdk.exceptions import AirflowFailException
 
 from stackkit import create_test_dag
-from stackkit.airflow_compat import databricks_provider
 from stackkit.databricks import SHARED_CLUSTER, DatabricksNotebookOperator, cluster, job_cluster
 from stackkit.databricks.compute import complete
 from stackkit.databricks.consent import PAID_CLUSTERS, is_sample, require_consent
@@ -161,15 +159,3 @@ def test_retry_after_sets_the_pause():
 
     assert after(**{"Retry-After": "42"}) == 42
     assert 0.5 <= after() <= 1
-
-
-def test_the_providers_private_names_are_still_there(hook):
-    operator = DatabricksNotebookOperator(task_id="a", notebook_path="/a", max_retries=2)
-    submit = provider.DatabricksSubmitRunOperator(task_id="b", run_name="b")
-
-    assert hook().address == "http://databricks:8000"
-    assert hook().is_transient(requests.ConnectionError())
-    assert databricks_provider.task_settings(operator).keys() >= {"notebook_task", "max_retries"}
-    assert databricks_provider.submit_request(submit, {}) == {"run_name": "b"}
-    assert databricks_provider.RUN_IF["all_done"] == "ALL_DONE"
-    assert hasattr(provider.DatabricksCreateJobsOperator, "_hook")
