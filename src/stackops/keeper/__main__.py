@@ -13,6 +13,7 @@ from stackops.airflow_compat import run_control, run_history
 from stackops.airflow_compat.sessions import new_session
 from stackops.alerts import service as alerts_service
 from stackops.keeper import housekeeping
+from stackops.keeper.databricks import cancel_unwatched_runs
 from stackops.keeper.files import watch_files
 from stackops.keeper.gaps import fill_gaps
 from stackops.keeper.reparse import Reparser
@@ -58,6 +59,7 @@ def main() -> None:
         (settings.get("INTAKE_WATCH_INTERVAL"), 6 * HOUR, watch_files),
         (3, 10 * MINUTE, Reparser().reparse, tidy_backfills, plans.close_finished),
         (60, 6 * HOUR, fill_gaps, housekeeping.when_due),
+        (20, 6 * HOUR, cancel_unwatched_runs),
     ]:
         Thread(target=repeat, args=line, daemon=True).start()
     repeat(2, 15 * MINUTE, keep_up, proof=Path("/tmp/alive"))
