@@ -21,36 +21,19 @@ RUN python3 -m venv /opt/venv \
  && pip install --no-cache-dir --require-hashes -r /tmp/uv.txt \
  && uv pip install --quiet --python /opt/venv --no-cache --compile-bytecode --require-hashes -r /tmp/requirements.txt
 
+# config/image.sh, if there is one, installs what Python packages cannot bring. The other file makes it optional.
 ARG NEWER_POSTGRES=false
 COPY src/stackops/image/postgres-tools src/stackops/image/postgres-tools.txt /tmp/
-RUN if [ "$NEWER_POSTGRES" = true ]; then sh /tmp/postgres-tools; fi
-ENV PATH=$PATH:/opt/postgresql/bin
-
-COPY src/stackops/image/entrypoint /entrypoint
-COPY src/stackops/image/healthcheck /usr/local/bin/healthcheck
-# @task.virtualenv looks for a `python` outside our own environment.
-RUN chmod 755 /entrypoint /usr/local/bin/healthcheck \
- && ln -s /usr/bin/python3 /usr/local/bin/python \
- && install -d -o airflow -g 0 -m 2775 /home/airflow /opt/airflow /opt/airflow/logs /opt/airflow/data \
-        /run/alerts /run/health
-
-# config/image.sh, if there is one, installs what Python packages cannot bring. The other file makes it optional.
 COPY config/defaults.env config/image.s[h] /tmp/own/
-RUN if [ -e /tmp/own/image.sh ]; then sh -eu /tmp/own/image.sh; fi
+RUN if [ "$NEWER_POSTGRES" = true ]; then sh /tmp/postgres-tools; fi \
+ && if [ -e /tmp/own/image.sh ]; then sh -eu /tmp/own/image.sh; fi
 
-# Last, so that an edit to the product installs nothing else again. The readme would only cause needless restarts.
+# Last, so that an edit to the product installs nothing else again.
 COPY pyproject.toml LICENSE /tmp/product/
 COPY src /tmp/product/src
-RUN touch /tmp/product/README.md \
- && HATCH_BUILD_NO_HOOKS=true uv pip install --quiet --python /opt/venv --no-cache --no-deps --no-build-isolation \
-        /tmp/product \
- && python -m compileall -q /opt/venv/lib/python3*/site-packages/stack*
+RUN sh /tmp/product/src/stackops/image/install
 
-# By these digests `stack up` sees what has changed.
-RUN echo "product $(find /tmp/product/src -type f | sort | xargs sha256sum | sha256sum)" > /etc/stack-contents \
- && echo "packages $(dpkg-query -W | cat - /tmp/requirements.txt /tmp/own/* | sha256sum) $NEWER_POSTGRES" \
-        >> /etc/stack-contents
-
+ENV PATH=$PATH:/opt/postgresql/bin
 ENV AIRFLOW_HOME=/opt/airflow HOME=/home/airflow LANG=C.UTF-8 PYTHONUNBUFFERED=1 STACK_DATA_DIR=/opt/airflow/data \
     PYTHONPATH=/opt/airflow/plugins:/opt/airflow/config
 WORKDIR /opt/airflow
