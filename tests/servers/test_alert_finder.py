@@ -19,7 +19,10 @@ import stackkit
 from stackkit import alerts
 from stackkit.alerts import spool
 from stackops.alerts import channels, failures, health, outbox, service, store
+from stackops.keeper.isolation import each_dag
+from stackops.pipelines import plans
 from support.alerts import break_import, fail, new_backfill
+from support.pipelines import quiet_dag, work
 from support.waiting import wait_until
 
 DAY = "2020-03-05"
@@ -172,6 +175,48 @@ def test_a_failing_backfill_is_one_summary_once_it_is_over(keeper, metadata):
     assert keeper.bodies[subject].count("Task: ") == 2
 
 
+def test_a_30_day_backfill_by_the_keeper_that_fails_each_day_is_one_alert(keeper, pipelines):
+    with quiet_dag("sales", max_active_runs=8) as sales:
+        work()
+    with quiet_dag("customers") as customers:
+        stackkit.wait_for("sales", window=timedelta(days=7)) >> work()
+    pipelines.add(sales, customers)
+    first, last = date(2020, 4, 1), date(2020, 4, 30)
+    pipelines.failing = {("sales", str(first + timedelta(number))) for number in range(30)}
+    with pipelines.view() as view:
+        plans.create(view, plans.Order("sales", first, last, downstream=True), "ada")
+    sent, calm = [], 0
+    while calm < 3:
+        calm = 0 if pipelines.keep() | pipelines.work() else calm + 1
+        sent += keeper.sent()
+    assert sent == ["sales failed in 30 runs of a backfill, from 2020-04-01 to 2020-04-30"]
+
+
+def test_a_day_that_a_window_reads_explains_the_later_days_that_fail_on_it(keeper, pipelines):
+    with quiet_dag("sales") as sales:
+        work()
+    with quiet_dag("week") as week:
+        stackkit.wait_for("sales", window=timedelta(days=7)) >> work()
+    pipelines.add(sales, week)
+    pipelines.failing = {("sales", DAY)}
+    for day in (DAY, "2020-03-06", "2020-03-07"):
+        for dag_id in ("sales", "week"):
+            pipelines.trigger(dag_id, day)
+    pipelines.settle()
+    assert pipelines.states("week", DAY, "2020-03-07") == ["failed"] * 3
+    assert keeper.sent() + keeper.sent() == [f"sales failed for {DAY} in work"]
+
+
+def test_another_run_that_succeeds_for_the_same_day_closes_the_alert(keeper, pipelines, metadata):
+    pipelines.add(daily("sales"))
+    fail(metadata, "sales", DAY, load="E")
+    pipelines.keep()
+    assert len(keeper.shown()) == 1
+    metadata.add_run("sales", f"{DAY}T09:00:00Z", run_type="manual")
+    pipelines.keep()
+    assert keeper.shown() == []
+
+
 def test_a_backfill_that_goes_on_for_long_is_reported_meanwhile_and_not_again(keeper, metadata):
     metadata.add_dag(daily("sales"))
     backfill = {"run_type": "backfill", "backfill_id": new_backfill(metadata, "sales")}
@@ -299,6 +344,23 @@ def test_a2_dags_that_stop_importing_for_one_reason_are_one_alert_and_unhealthy(
     assert keeper.shown() == []
 
 
+def test_a2_a_chore_that_keeps_failing_for_two_dags_in_one_way_is_one_alert(keeper, pipelines):
+    pipelines.add(daily("sales"), daily("orders"))
+
+    def watch(error):
+        for dag_id in ("sales", "orders"):
+            with pipelines.view() as view, each_dag(view, dag_id, "watching files"):
+                if error:
+                    raise OSError(error)
+
+    watch("The server is away.")
+    assert keeper.sent() == []
+    keeper.wait(minutes=6)
+    assert keeper.sent() == ["orders, sales: The keeper failed at watching files: The server is away."]
+    watch(None)
+    assert keeper.shown() == []
+
+
 # ---- Services, and alerts that are sent ----
 
 
@@ -410,7 +472,7 @@ def hook(keeper, monkeypatch):
         server.shutdown()
 
 
-def work(hook, seconds):
+def deliver_for(hook, seconds):
     """A new courier's work, on the webhook's clock."""
     courier, until = outbox.Courier(channels.WEBHOOK, channels.deliver), hook.clock + seconds
     while hook.clock < until:
@@ -421,7 +483,7 @@ def test_a3_ten_alerts_all_arrive_at_one_a_second(keeper, hook):
     for number in range(10):
         alerts.send(f"alert {number}", "")
     keeper.look()
-    work(hook, 12)
+    deliver_for(hook, 12)
     assert hook.received == [f"alert {number}" for number in range(10)]
 
 
@@ -431,12 +493,12 @@ def test_alerts_outlast_an_outage_of_the_channel_and_a_restart_of_the_keeper(kee
         alerts.send(subject, "", key=subject)
     alerts.resolve("second")
     keeper.look()
-    work(hook, 150)
-    work(hook, 150)
+    deliver_for(hook, 150)
+    deliver_for(hook, 150)
     undelivered = metadata.sql("SELECT undelivered FROM stackkit.open_alerts")
     assert undelivered == [("ALERT_WEBHOOK_URL: the server answered HTTP 503",)] * 3
     hook.down = False
-    work(hook, 20)
+    deliver_for(hook, 20)
     assert sorted(hook.received) == ["first", "second"]
 
 

@@ -28,18 +28,15 @@ def raised(metadata, *found):
 
 @pytest.fixture
 def app(metadata, monkeypatch):
-    from airflow.api_fastapi.core_api.security import get_user
-
+    from stackops.airflow_compat import logins
     from stackops.alerts import routes
-    from stackops.web import access
 
     app = FastAPI()
     app.include_router(routes.router, prefix="/stackkit")
     app.state.rights = {"GET": set(), "PUT": set()}
-    manager = SimpleNamespace(get_authorized_dag_ids=lambda user, method: app.state.rights[method])
-    app.dependency_overrides[get_user] = lambda: "someone"
-    for module in (routes, access):
-        monkeypatch.setattr(module, "get_auth_manager", lambda: manager)
+    app.dependency_overrides[logins.get_user] = lambda: "someone"
+    monkeypatch.setattr(logins, "readable_dags", lambda user: {"sales", "payroll"})
+    monkeypatch.setattr(logins, "may_use_runs", lambda user, method, dag_id: dag_id in app.state.rights[method])
     monkeypatch.setenv("AIRFLOW__STACKKIT__LINK_TOKEN", "token")
     return app
 

@@ -1,17 +1,20 @@
-"""What alerts need to know of the DAGs."""
+"""What alerts need to know of the DAGs, their links and their backfills."""
 
+from collections import defaultdict
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 
 from sqlalchemy.orm import Session
 
 from stackkit.alerts import NO_ALERTS
 from stackkit.links.link import Link
-from stackkit.links.matching import upstream_periods
-from stackkit.periods import UnsupportedSchedule
-from stackops.airflow_compat.alerts import RunRow, tagged
-from stackops.pipelines.catalog import Catalog
+from stackkit.periods import Period, UnsupportedSchedule
+from stackops.airflow_compat.alerts import RunRow, last_success, tagged
+from stackops.pipelines import plans
+from stackops.pipelines.outline import BrokenLink
+from stackops.pipelines.states import RIGHT
+from stackops.pipelines.view import View
 
 BACKFILL = "backfill "
 
@@ -21,69 +24,84 @@ class Dags:
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.catalog = Catalog(session)
+        self.view = View(session)
+        self._periods: dict[RunRow, Period | None] = {}
 
     @cached_property
     def _opted_out(self) -> set[str]:
         return tagged(self.session, NO_ALERTS)
 
     def is_silent(self, dag_id: str) -> bool:
-        entry = self.catalog.get(dag_id)
+        entry = self.view.catalog.get(dag_id)
         return dag_id in self._opted_out or bool(entry and entry.outline.twin)
 
     def is_switched_on(self, dag_id: str) -> bool:
-        entry = self.catalog.get(dag_id)
+        entry = self.view.catalog.get(dag_id)
         return bool(entry and not entry.paused)
 
-    def needs_every_period(self, dag_id: str) -> bool:
-        """Otherwise a later run makes up for one that failed."""
-        entry = self.catalog.get(dag_id)
-        return bool(entry and entry.outline.business_days and entry.outline.catches_up)
-
-    def link(self, dag_id: str, task_id: str) -> Link | None:
-        entry = self.catalog.get(dag_id)
-        return entry.outline.links.get(task_id) if entry else None
-
-    def is_circular(self, dag_id: str, link: Link) -> bool:
-        """Whether the link leads back to its DAG without going to an earlier period."""
-        seen, todo = set(), [link]
-        while todo:
-            if (link := todo.pop()).offset_seconds >= 0 and link.upstream not in seen:
-                seen.add(link.upstream)
-                todo += entry.outline.links.values() if (entry := self.catalog.get(link.upstream)) else ()
-        return dag_id in seen
-
-    def backfill_of(self, run: RunRow) -> str | None:
-        """A name that this DAG's runs of one backfill share."""
-        return f"{BACKFILL}{run.backfill_id}" if run.backfill_id else None
-
-    def backfill_goes_on(self, run: RunRow, under_way: list[RunRow]) -> bool:
-        return any(other.backfill_id == run.backfill_id for other in under_way)
-
     def label(self, dag_id: str, logical_date: datetime | None, run_after: datetime) -> str:
-        if (entry := self.catalog.get(dag_id)) and (cadence := entry.outline.cadence):
-            with suppress(UnsupportedSchedule):
-                return cadence.label(cadence.period_of_run(logical_date, run_after))
+        with suppress(BrokenLink, UnsupportedSchedule):
+            cadence = self.view.cadence(dag_id)
+            return cadence.label(cadence.period_of_run(logical_date, run_after))
         return f"{logical_date or run_after:%Y-%m-%d %H:%M %Z}"
 
+    def made_up_for(self, runs: list[RunRow]) -> set[RunRow]:
+        """The failed runs whose period has succeeded since. In a plain DAG any later success counts."""
+        by_dag, successes = defaultdict(list), {}
+        for run in runs:
+            by_dag[run.dag_id].append(run)
+        for dag_id, failed in by_dag.items():
+            if (entry := self.view.catalog.get(dag_id)) and entry.outline.business_days:
+                periods = {run: period for run in failed if (period := self._period(run))}
+                states = dict(self.view.store.states({dag_id: periods.values()}))
+                for run, period in periods.items():
+                    if (state := states.get((dag_id, period))) and state.state in RIGHT:
+                        successes[run] = state.ended_at
+            else:
+                successes |= dict.fromkeys(failed, last_success(self.session, dag_id))
+        return {run for run, at in successes.items() if at and run.ended_at and at > run.ended_at}
+
+    # ---- Links ----
+
+    def link(self, dag_id: str, task_id: str) -> Link | None:
+        entry = self.view.catalog.get(dag_id)
+        return entry.outline.links.get(task_id) if entry else None
+
     def reads(self, run: RunRow, link: Link, upstream: RunRow) -> bool:
-        own, other = self.catalog.get(run.dag_id), self.catalog.get(upstream.dag_id)
-        if link.upstream != upstream.dag_id or not (own and own.outline.cadence and other and other.outline.cadence):
-            return False
-        period = own.outline.cadence.period_of_run(run.logical_date, run.run_after)
-        periods = upstream_periods(
-            own.outline.cadence, period, other.outline.cadence, timedelta(seconds=link.offset_seconds)
-        )
-        return other.outline.cadence.period_of_run(upstream.logical_date, upstream.run_after) in periods
+        """Where runs wait for each other in a circle, one of them counts as reading nothing, and is the cause."""
+        if link.upstream == upstream.dag_id and (own := self._period(run)) and (other := self._period(upstream)):
+            graph = self.view.graph
+            with suppress(UnsupportedSchedule):
+                circle = graph.closes_circle((run.dag_id, own), (upstream.dag_id, other))
+                return not circle and other in graph.span_read(run.dag_id, own, link)
+        return False
 
     def holds_up(self, *dag_ids: str) -> list[str]:
         """A line that names the DAGs which wait for these, also through others, if any does."""
-        readers = {
-            name: {link.upstream for link in entry.outline.links.values()}
-            for name, entry in self.catalog.entries.items()
-            if not entry.paused and not entry.outline.twin
-        }
-        reached = set(dag_ids)
-        while more := {name for name, upstreams in readers.items() if upstreams & reached} - reached:
-            reached |= more
-        return [f"Holds up: {', '.join(sorted(held))}"] if (held := reached - set(dag_ids)) else []
+        readers = {name for each in dag_ids for name in self.view.graph.linked(each, upstream=False, downstream=True)}
+        held = sorted(name for name in readers - set(dag_ids) if self.is_switched_on(name) and not self.is_silent(name))
+        return [f"Holds up: {', '.join(held)}"] if held else []
+
+    # ---- Backfills: Airflow's own, and the keeper's plans ----
+
+    def backfill_of(self, run: RunRow) -> str | None:
+        """A name that this DAG's runs of one backfill share."""
+        if plan := self._plan(run):
+            return f"{BACKFILL}plan {plan} in {run.dag_id}"
+        return f"{BACKFILL}{run.backfill_id}" if run.backfill_id else None
+
+    def backfill_goes_on(self, run: RunRow, under_way: list[RunRow]) -> bool:
+        name = self.backfill_of(run)
+        if any(self.backfill_of(other) == name for other in under_way):
+            return True
+        return (plan := self._plan(run)) is not None and plans.status(self.view, plan)["status"] == "running"
+
+    def _plan(self, run: RunRow) -> int | None:
+        return plans.plan_of(self.view, run.dag_id, period) if (period := self._period(run)) else None
+
+    def _period(self, run: RunRow) -> Period | None:
+        if run not in self._periods:
+            self._periods[run] = None
+            with suppress(BrokenLink, UnsupportedSchedule):
+                self._periods[run] = self.view.cadence(run.dag_id).period_of_run(run.logical_date, run.run_after)
+        return self._periods[run]

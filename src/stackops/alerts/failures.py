@@ -102,16 +102,10 @@ def _without_numbers(error: str) -> str:
 def _still_open(session: Session, dags: Dags) -> list[Failure]:
     """The runs of each alert that still has a cause."""
     known = [Failure(*row) for row in airflow.reported_failures(session)]
-    made_up_for = {
-        dag_id: airflow.last_success(session, dag_id)
-        for dag_id in {each.run.dag_id for each in known}
-        if not dags.needs_every_period(dag_id)
-    }
-    standing = {
-        each.alert_id
-        for each in known
-        if each.in_backfill or (each.cause and (made_up_for.get(each.run.dag_id) or each.ended_at) <= each.ended_at)
-    }
+    causes = [each for each in known if each.cause]
+    # The days that succeed in between do not end a plain DAG's backfill.
+    over = dags.made_up_for([each.run for each in causes if not each.in_backfill])
+    standing = {each.alert_id for each in causes if each.run not in over}
     return [each for each in known if each.alert_id in standing]
 
 

@@ -16,6 +16,7 @@ ALWAYS = {
     "airflow-dag-processor": "Changes to DAG files are not picked up.",
     "airflow-triggerer": "Deferred tasks, such as links and waits for files, do not resume.",
     "airflow-worker": "Tasks on this machine's queues do not run.",
+    "airflow-keeper": "Corrections are not followed, and backfills do not go on.",
     "backup": "No backup is taken.",
 }
 

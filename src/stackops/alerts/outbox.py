@@ -4,9 +4,10 @@ import logging
 import time
 from collections.abc import Callable
 
-from airflow.utils.session import create_session
 from sqlalchemy import text
 from sqlalchemy.orm import Session
+
+from stackops.airflow_compat.sessions import new_session
 
 log = logging.getLogger(__name__)
 
@@ -37,12 +38,12 @@ class Courier:
 
     def step(self) -> float:
         """Try one alert, and return the seconds to wait before the next."""
-        with create_session(scoped=False) as session:
+        with new_session() as session:
             alert = session.execute(NEXT, {"channel": self.channel}).first()
         if alert is None:
             return IDLE
         problem = self.deliver(self.channel, alert.subject, alert.body)
-        with create_session(scoped=False) as session:
+        with new_session() as session:
             outcome = {"id": alert.id, "channel": self.channel, "problem": problem}
             session.execute(REFUSED if problem else DELIVERED, outcome)
         if not problem:

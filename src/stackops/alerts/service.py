@@ -8,13 +8,13 @@ from pathlib import Path
 from threading import Thread
 
 from airflow.configuration import conf
-from airflow.utils.session import create_session
 from sqlalchemy.orm import Session
 
 from stackkit import settings
 from stackkit.alerts import spool
 from stackops import liveness
 from stackops.airflow_compat.alerts import forget_deleted_runs
+from stackops.airflow_compat.sessions import new_session
 from stackops.alerts import channels, disks, failures, health, outbox, store, transports, waits
 from stackops.alerts.dags import Dags
 from stackops.alerts.store import Alert, Kind
@@ -53,7 +53,7 @@ class Finder:
             time.sleep(ROUND)
 
     def step(self, now: datetime) -> None:
-        with create_session(scoped=False) as session:
+        with new_session() as session:
             if self.was_away:
                 store.renew_patience(session)
                 session.commit()

@@ -22,6 +22,7 @@ class Kind(StrEnum):
     LATE = "late"
     NO_RUN = "no_run"
     IMPORT = "import"
+    PROBLEM = "problem"  # Of one DAG, noted by a chore of the keeper.
     SERVICE = "service"
     FINDER = "finder"  # The search for one of the above fails.
     CONDITION = "condition"  # Sent with a key.

@@ -1,9 +1,11 @@
-"""What keeps periods from being done without failing: an import error, a late run, a run that is not there."""
+"""What keeps periods from being done without failing: an import error, a late or absent run, a dead source."""
 
 import hashlib
+import textwrap
 from collections import defaultdict
 from datetime import datetime, timedelta
 
+from sqlalchemy import text
 from sqlalchemy.orm import Session
 
 from stackops.airflow_compat import alerts as airflow
@@ -13,7 +15,7 @@ from stackops.alerts.dags import Dags
 from stackops.alerts.store import Alert, Kind
 from stackops.alerts.urls import dag_url, log_url, run_url
 
-WHILE_EDITING = timedelta(minutes=1)
+WHILE_EDITING, PASSING = timedelta(minutes=1), timedelta(minutes=5)
 OVERDUE, WHILE_STARTING = timedelta(minutes=15), timedelta(minutes=5)
 ABOUT_TO_BE_LATE = timedelta(minutes=2)  # The runs of linked DAGs are queued a moment apart, in any order.
 AFTER_ITS_UPSTREAM = timedelta(hours=1)  # For a run that was late only because it waited.
@@ -21,6 +23,8 @@ NO_LONGER_SENT = timedelta(minutes=3)
 LATE_TOGETHER = 600  # Seconds. A DAG's deadlines within one such span share an alert.
 TASKS_SHOWN = 5
 ACTIVE = ("scheduled", "queued", "running", "deferred", "up_for_retry", "up_for_reschedule", "awaiting_input")
+
+PROBLEMS = text("SELECT dag_id, topic, reason FROM stackkit.dag_problems ORDER BY since")
 
 
 def find(session: Session, dags: Dags, now: datetime) -> None:
@@ -47,6 +51,7 @@ def find(session: Session, dags: Dags, now: datetime) -> None:
         late_alerts.append(_late(dags, key, run, runs[0][1], active[run], len(runs), scheduler_is_down or not own))
 
     store.replace(session, Kind.IMPORT, _import_errors(dags, broken))
+    store.replace(session, Kind.PROBLEM, _problems(session, dags))
     store.replace(session, Kind.LATE, late_alerts)
     store.replace(session, Kind.NO_RUN, [_no_run(dags, *row, scheduler_is_down or row[0] in late) for row in overdue])
     # Only once its sender has fallen silent, or each repetition would be a new alert.
@@ -70,6 +75,22 @@ def _import_errors(dags: Dags, broken: list[tuple[str, str, str]]) -> list[Alert
     return alerts
 
 
+def _problems(session: Session, dags: Dags) -> list[Alert]:
+    """What the keeper's chores have noted, such as a source that cannot be watched. The same words are one cause."""
+    found = [
+        row for row in session.execute(PROBLEMS) if dags.is_switched_on(row.dag_id) and not dags.is_silent(row.dag_id)
+    ]
+    alerts = []
+    for row in found:
+        alike = [other for other in found if other.reason == row.reason]
+        names = sorted({other.dag_id for other in alike})
+        body = "\n".join([f"DAG: {', '.join(names)}", *dags.holds_up(*names), row.reason])
+        subject = f"{', '.join(names)}: {textwrap.shorten(row.reason, 100, placeholder='...')}"
+        key = f"{row.dag_id}/{row.topic}"
+        alerts.append(Alert(Kind.PROBLEM, key, subject, body, row.dag_id, PASSING, explained=row is not alike[0]))
+    return alerts
+
+
 def _error_line(traceback: str) -> str:
     """The exception's first line: the one after the last of the indented frames."""
     lines = traceback.strip().splitlines() or [""]
@@ -78,13 +99,10 @@ def _error_line(traceback: str) -> str:
 
 
 def _only_waits(dags: Dags, run: RunRow, active: list[TaskRow], late: list[RunRow], stopped: set[str]) -> bool:
-    """Whether each of its tasks waits for something that has an alert. In a circle of links none would have one."""
+    """Whether each of its tasks waits for something that has an alert."""
     links = [dags.link(run.dag_id, task.task_id) for task in active]
-    if any(link and dags.is_circular(run.dag_id, link) for link in links):
-        return False
-    others = [other for other in late if other != run]
     return bool(links) and all(
-        link and (link.upstream in stopped or any(dags.reads(run, link, other) for other in others)) for link in links
+        link and (link.upstream in stopped or any(dags.reads(run, link, other) for other in late)) for link in links
     )
 
 

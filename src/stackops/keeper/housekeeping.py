@@ -7,11 +7,11 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from airflow.configuration import conf
-from airflow.utils.session import create_session
 
 from stackkit import alerts, settings
 from stackops import progress
 from stackops.airflow_compat.cleaning import clean_metadata
+from stackops.airflow_compat.sessions import new_session
 from stackops.keeper.reruns import before_clean_up
 from stackops.pipelines.view import View
 
@@ -63,5 +63,5 @@ def _clean_metadata(view: View, before: datetime) -> None:
 
 
 if __name__ == "__main__":
-    with create_session(scoped=False) as session:
+    with new_session() as session:
         raise SystemExit(0 if clean_or_alert(View(session)) else 1)

@@ -45,7 +45,7 @@ CREATE TABLE stackkit.alerts_began AS SELECT now() AS at;
 -- For the UI and for `stack status`. What befalls single runs does not make the stack unhealthy.
 CREATE VIEW stackkit.open_alerts AS
 SELECT id, dag_id, subject, body, raised_at, undelivered,
-       kind IN ('import', 'service', 'finder', 'condition') OR undelivered <> '' AS unhealthy
+       kind NOT IN ('failed', 'late', 'no_run', 'message') OR undelivered <> '' AS unhealthy
 FROM stackkit.alerts a, LATERAL (
     SELECT coalesce(string_agg(channel || ': ' || problem, '; ' ORDER BY channel), '') AS undelivered
     FROM stackkit.alert_outbox WHERE alert_id = a.id
