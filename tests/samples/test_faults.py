@@ -123,7 +123,7 @@ def test_an_outage_of_postgres_is_one_alert_and_restarts_no_healthy_process(stac
 
 
 @pytest.mark.long
-def test_a_crash_of_the_databricks_standin(stack):
+def test_a_crash_of_the_databricks_standin(stack, windows_on):
     faults.killable_pid(stack, "databricks")
     crash = partial(faults.crash, service="databricks")
     strike_during_backfill(

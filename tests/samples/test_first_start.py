@@ -8,12 +8,13 @@ from support.sales import assert_invariant
 
 
 @pytest.mark.first
-def test_the_sample_days_turn_green_unaided(stack):
+def test_the_sample_days_turn_green_unaided(stack, windows_on):
     first_start = date.fromisoformat(stack.sql("SELECT min(applied_at)::date AS day FROM stack_migrations")[0]["day"])
     days = [first_start - timedelta(days=back) for back in (3, 2, 1)]
     for dag_id, expected in {
         "sales": days,
         "customers": days,
+        "revenue_7d": days[-1:],
         "traffic": days[-1:],
         "customer_segments": days[-1:],
     }.items():

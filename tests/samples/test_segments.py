@@ -6,13 +6,12 @@ from decimal import Decimal
 
 import psycopg
 import pytest
-from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.sdk import DAG
 
 from samples.customer_segments.customer_segments_dag import dag
 from samples.customer_segments.transfer import SQL
 from samples.databricks_jobs.databricks_jobs_dag import dag as jobs_dag
 from stackkit.databricks.consent import PAID_CLUSTERS
+from stackkit.links.link import Link
 from support.databricks import drive, register  # noqa: F401
 
 # ruff: noqa: F811
@@ -81,6 +80,7 @@ def test_a_cleared_run_sees_corrected_sales_even_if_none_are_left(workspace, dat
     add_sales(database)
     run = drive(dag, DAY.day)
     run.mark("wait_for_customers", "success")
+    run.mark("wait_for_sales", "success")
     assert run.finish() == "success"
 
     for correction in ("DELETE FROM sales WHERE quantity = 2", "DELETE FROM sales"):
@@ -88,6 +88,7 @@ def test_a_cleared_run_sees_corrected_sales_even_if_none_are_left(workspace, dat
         database.execute(correction)
         run.clear()
         run.mark("wait_for_customers", "success")
+        run.mark("wait_for_sales", "success")
 
         assert run.finish() == "success", run.errors
         assert before != snapshot(database) == in_plain_sql(database)
@@ -98,6 +99,7 @@ def test_a_result_that_lost_its_files_leaves_the_snapshot_alone(workspace, datab
     add_sales(database)
     run = drive(dag, DAY.day)
     run.mark("wait_for_customers", "success")
+    run.mark("wait_for_sales", "success")
     run.finish()
     for entry in workspace.get(f"/api/2.0/fs/directories{run.xcom('export_sales')}/segments")["contents"]:
         workspace.call("DELETE", f"/api/2.0/fs/files{entry['path']}")
@@ -109,17 +111,10 @@ def test_a_result_that_lost_its_files_leaves_the_snapshot_alone(workspace, datab
     assert snapshot(database) == in_plain_sql(database) != {}
 
 
-def test_the_export_waits_while_an_earlier_day_of_sales_is_loading(drive):
-    with DAG("sales") as sales:
-        EmptyOperator(task_id="load")
-    earlier, later = drive(sales, 9), drive(sales, 11)
-    run = drive(dag, 10)
-
-    assert run.attempt("earlier_days_settled") == "up_for_reschedule"
-
-    assert earlier.finish() == "success"
-    assert run.attempt("earlier_days_settled") == "success"
-    later.finish()  # Or it would hold up the other tests' days.
+def test_d1_a_snapshot_declares_that_it_reads_all_earlier_sales():
+    link = dag.get_task("wait_for_sales")
+    assert Link.of_task(link).window == "all"
+    assert "export_sales" in link.downstream_task_ids
 
 
 def test_no_task_touches_a_paid_workspace_without_consent(workspace, database, drive, monkeypatch):

@@ -9,7 +9,6 @@ from airflow.sdk import DAG, task
 
 import stackkit
 from samples.customer_segments import transfer
-from samples.customer_segments.history import earlier_days_settled
 from stackkit.databricks import (
     DatabricksNotebookOperator,
     DatabricksTaskOperator,
@@ -70,5 +69,6 @@ with DAG(
         )
         scores >> labels
 
-    stackkit.wait_for("customers") >> earlier_days_settled() >> [deploy, folder]
+    all_sales = stackkit.wait_for("sales", window="all", allow_gaps=True)
+    stackkit.wait_for("customers") >> all_sales >> [deploy, folder]
     deploy >> measure >> report >> segment >> load_segments(folder, labels.output)

@@ -1,0 +1,1 @@
+DELETE FROM monthly_close WHERE month = %(day)s

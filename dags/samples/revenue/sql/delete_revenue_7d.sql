@@ -1,0 +1,1 @@
+DELETE FROM revenue_7d WHERE day = %(day)s
