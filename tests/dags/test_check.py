@@ -268,6 +268,8 @@ YESTERDAY = "offset=timedelta(days=-1)"
         ),
         (dag("a", f'wait_for("a", {YESTERDAY})'), ""),
         (dag("a", f'wait_for("a", {YESTERDAY})', "monthly()"), ""),
+        (dag("a", 'wait_for("a", window="month")'), ""),
+        (dag("a", 'wait_for("b", window="all")') + dag("b", 'wait_for("a", window=timedelta(days=7))'), "ab"),
         (dag("a", f'wait_for("a", {YESTERDAY})', 'daily(days="Mon-Fri")'), ""),
         (dag("a", 'sensor("a", execution_delta=timedelta(days=1))'), ""),
         (dag("a", 'sensor("a", execution_date_fn=lambda at: at.subtract(days=1))'), ""),

@@ -55,3 +55,15 @@ def runs_of(timetable, first, last):
 def ticks_of(cron, zone, first, last):
     """The logical dates that Airflow's own cron timetable gives."""
     return [run.logical_date for run in runs_of(CronTriggerTimetable(cron, timezone=zone), first, last)]
+
+
+class NoHolidays(CronTriggerTimetable):
+    """Leaves out the Fourth of July."""
+
+    def next_dagrun_info(self, *, last_automated_data_interval, restriction):
+        run = super().next_dagrun_info(
+            last_automated_data_interval=last_automated_data_interval, restriction=restriction
+        )
+        if run and run.run_after.in_timezone("America/Chicago").format("MM-DD") == "07-04":
+            return self.next_dagrun_info(last_automated_data_interval=run.data_interval, restriction=restriction)
+        return run

@@ -21,7 +21,7 @@ from stackkit import schedules
 from stackkit.links.matching import reader_span, upstream_periods
 from stackkit.periods import INSTANT, Cadence, UnsupportedSchedule, cadence_of, is_scheduled
 from stackkit.timetable import PeriodTimetable
-from support.calendars import CHANGE_DAYS, DAY, runs_of, seeded, utc, zone_and_day
+from support.calendars import CHANGE_DAYS, DAY, NoHolidays, runs_of, seeded, utc, zone_and_day
 
 DAILY = Cadence("0 0 * * *")
 
@@ -219,16 +219,6 @@ def test_w3_the_day_on_which_the_clocks_skip_the_schedule_has_its_own_logical_da
     periods = list(cadence.periods_of_days(date(2026, 3, 7), date(2026, 3, 9)))
     assert days(periods) == ["03-07", "03-08", "03-09"]
     assert [cadence.period_of_date(cadence.data_interval(period)[0]) for period in periods] == periods
-
-
-class NoHolidays(CronTriggerTimetable):
-    def next_dagrun_info(self, *, last_automated_data_interval, restriction):
-        run = super().next_dagrun_info(
-            last_automated_data_interval=last_automated_data_interval, restriction=restriction
-        )
-        if run and run.run_after.in_timezone("America/Chicago").format("MM-DD") == "07-04":
-            return self.next_dagrun_info(last_automated_data_interval=run.data_interval, restriction=restriction)
-        return run
 
 
 class Workdays(Timetable):
