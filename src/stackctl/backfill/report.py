@@ -1,143 +1,93 @@
-"""What a backfill prints: the plan, the progress and the result."""
+"""What a backfill prints before and after its runs: the plan and the result."""
 
-import shutil
-import time
 from collections import Counter
-from datetime import timedelta
-from itertools import groupby
-from typing import Any, TextIO
+from typing import Any
 
 from stackctl import runs
-from stackctl.backfill.job import Backfill, Dag, Period, stretches
+from stackctl.api import Api, ApiAway, ApiError
+from stackctl.periods import Period, ranges
 
-# A day with several runs shows the first of these that any of them is in.
-MARKS = {
-    "failed": "X",
-    "running": ">",
-    "waiting": "w",
-    "stale": "~",
-    "queued": ".",
-    "success": "#",
-    "skipped": "-",
-}
+Plan = dict[str, Any]
+Dag = dict[str, Any]
+MOST_LOGS = 20  # Failed periods whose logs are read.
 
 
-def plan(job: Backfill) -> dict[str, Any]:
+def word(period: Period) -> str:
+    """A period that is done has Airflow's word for it, which scripts look for."""
+    return "success" if period["state"] == "done" else period["state"]
+
+
+def _with_role(dag: Dag, *roles: str) -> list[Period]:
+    return [each for each in dag["periods"] if each["role"] in roles]
+
+
+def preview(plan: Plan) -> dict[str, Any]:
+    dags = [
+        {
+            "dag_id": dag["dag_id"],
+            "periods": len(dag["periods"]),
+            "to_run": [each["label"] for each in _with_role(dag, "run")],
+            "to_follow": [each["label"] for each in _with_role(dag, "follows")],
+        }
+        for dag in plan["dags"]
+    ]
+    return {"dags": dags, "paused": plan["paused"]}
+
+
+def preview_text(plan: Plan, hint: str) -> str:
+    """`hint` is added for a DAG with nothing to run."""
+    lines = []
+    for dag in plan["dags"]:
+        name, to_run, following = dag["dag_id"], _with_role(dag, "run"), _with_role(dag, "follows")
+        if name in plan["paused"]:
+            continue
+        if (asked := _with_role(dag, "run", "keep")) or not following:
+            lines.append(f"{name}: {len(to_run)} of {len(asked)} to run" + (f": {ranges(to_run)}" if to_run else hint))
+        if following:
+            lines.append(f"{name}: {len(following)} to follow: {ranges(following)}")
+    return "\n".join(lines + _paused_lines(plan["paused"]))
+
+
+def _paused_lines(names: list[str]) -> list[str]:
+    return [f"{name} is paused, so it is not waited for. Switch it on in the UI to let it follow." for name in names]
+
+
+def result(api: Api, plan: Plan) -> dict[str, Any]:
+    dags = [dag for dag in plan["dags"] if dag["dag_id"] not in plan["paused"]]
+    periods = [(dag["dag_id"], each) for dag in dags for each in dag["periods"]]
+    failed = [(name, each) for name, each in periods if each["state"] == "failed" and not each["pending"]]
+    failures = [
+        _describe(name, each) | {"tasks": _failed_tasks(api, name, each) if number < MOST_LOGS else []}
+        for number, (name, each) in enumerate(failed)
+    ]
+    others = [(name, each) for name, each in periods if each["state"] not in ("done", "skipped", "failed")]
+    # A link may choose not to follow. But a day that was asked for must not be left wrong.
+    left_wrong = any(each["state"] in ("stale", "missing") and each["role"] != "follows" for _, each in others)
     return {
+        "ok": plan["status"] == "done" and not failures and not left_wrong,
         "dags": [
-            {
-                "dag_id": dag["dag_id"],
-                "periods": len(dag["periods"]),
-                "to_run": [each["label"] for each in job.to_run[dag["dag_id"]]],
-            }
-            for dag in job.dags
-        ]
+            {"dag_id": dag["dag_id"], "periods": {each["label"]: word(each) for each in dag["periods"]}} for dag in dags
+        ],
+        "failures": failures,
+        "not_right": [_describe(name, each) for name, each in others if not each["pending"]],
+        "blocked_by": plan["blocked_by"],
+        "paused": plan["paused"],
     }
 
 
-def plan_text(job: Backfill) -> str:
-    return "\n".join(_plan_line(dag, job.to_run[dag["dag_id"]]) for dag in job.dags)
+def _describe(dag_id: str, period: Period) -> dict[str, Any]:
+    return {"dag_id": dag_id, "period": period["label"], **{key: period[key] for key in ("day", "state", "reason")}}
 
 
-def _plan_line(dag: Dag, to_run: list[Period]) -> str:
-    ranges = [
-        each[0]["label"] + (f" to {each[-1]['label']}" if len(each) > 1 else "")
-        for each in stretches(to_run, rerun=True)
-    ]
-    listed = f": {', '.join(ranges)}" if ranges else " (--rerun takes finished days too)"
-    return f"{dag['dag_id']}: {len(to_run)} of {len(dag['periods'])} to run{listed}"
-
-
-class Progress:
-    """A block that is drawn again on a terminal, and a line for each change anywhere else."""
-
-    def __init__(self, output: TextIO) -> None:
-        self.output = output
-        self.began = time.monotonic()
-        self.pending_at_first = 0
-        self.drawn = 0
-        self.said = ""
-        self.last: dict[tuple[str, str], str] = {}
-
-    def say(self, text: str, once: bool = False) -> None:
-        if not (once and text == self.said):
-            print(text, file=self.output)
-            self.said, self.drawn = text, 0
-
-    def show(self, job: Backfill) -> None:
-        cells = [(dag, each, _shown(job, dag, each)) for dag in job.dags for each in dag["periods"]]
-        pending = sum(job.is_pending(dag, each) for dag, each, _ in cells)
-        self.pending_at_first = max(self.pending_at_first, pending)
-        total = f"{len(cells) - pending}/{len(cells)} ended{self._estimate(pending)}"
-        if self.output.isatty():
-            self._draw([line for dag in job.dags for line in _block(job, dag)] + [total])
-            return
-        for dag, period, state in cells:
-            now = state + (f": {_reason(period)}" if state == "waiting" and period["reason"] else "")
-            if self.last.setdefault((dag["dag_id"], period["start"]), "" if state == "waiting" else now) != now:
-                self.last[dag["dag_id"], period["start"]] = now
-                self.say(f"{dag['dag_id']} {period['label']} {now} [{total}]")
-
-    def _estimate(self, pending: int) -> str:
-        if not 0 < pending < self.pending_at_first:
-            return ""
-        seconds = (time.monotonic() - self.began) * pending / (self.pending_at_first - pending)
-        return f", about {timedelta(seconds=round(seconds))} left"
-
-    def _draw(self, lines: list[str]) -> None:
-        width = shutil.get_terminal_size().columns - 1
-        rows = [line[start : start + width] for line in lines for start in range(0, len(line), width)]
-        print((f"\x1b[{self.drawn}F\x1b[J" if self.drawn else "") + "\n".join(rows), file=self.output)
-        self.drawn = len(rows)
-
-
-def _shown(job: Backfill, dag: Dag, period: Period) -> str:
-    return "queued" if period["start"] in job.unsent[dag["dag_id"]] else "stale" if period["stale"] else period["state"]
-
-
-def _reason(period: Period) -> str:
-    reason = period["reason"].removeprefix("Waiting: ")
-    return reason + (" Backfill that too, or use --upstream." if "has no run" in reason else "")
-
-
-def _block(job: Backfill, dag: Dag) -> list[str]:
-    days = [
-        [_shown(job, dag, each) for each in group] for _, group in groupby(dag["periods"], lambda each: each["day"])
-    ]
-    strip = "".join(next(mark for state, mark in MARKS.items() if state in day) for day in days)
-    counts = Counter(state for day in days for state in day)
-    legend = ", ".join(f"{MARKS[state]} {counts[state]} {state}" for state in MARKS if counts[state])
-    reasons = [f"  {each['label']} waits: {_reason(each)}" for each in dag["periods"] if each["reason"]]
-    return [
-        f"{dag['dag_id']}: {legend}",
-        f"  {dag['periods'][0]['day']} {strip} {dag['periods'][-1]['day']}",
-        *reasons[:1],
-    ]
-
-
-def result(job: Backfill) -> dict[str, Any]:
-    failures = [
-        {
-            "dag_id": dag["dag_id"],
-            "day": each["day"],
-            "period": each["label"],
-            "tasks": _failed_tasks(job, dag, each),
-        }
-        for dag in job.dags
-        for each in dag["periods"]
-        if each["state"] == "failed"
-    ]
-    dags = [
-        {"dag_id": dag["dag_id"], "periods": {each["label"]: each["state"] for each in dag["periods"]}}
-        for dag in job.dags
-    ]
-    return {"ok": not failures, "dags": dags, "failures": failures}
-
-
-def _failed_tasks(job: Backfill, dag: Dag, period: Period) -> list[dict[str, Any]]:
-    run = job.api, dag["dag_id"], period["run_id"]
-    failed = runs.task_instances(*run, state="failed") if period["run_id"] else []
-    return [{"task_id": task["task_id"], "error": runs.last_error_lines(*run, task)} for task in failed[:5]]
+def _failed_tasks(api: Api, dag_id: str, period: Period) -> list[dict[str, Any]]:
+    if not period["run_id"]:
+        return []
+    run = api, dag_id, period["run_id"]
+    try:
+        failed = runs.task_instances(*run, state="failed")
+        return [{"task_id": task["task_id"], "error": runs.last_error_lines(*run, task)} for task in failed[:5]]
+    except (ApiAway, ApiError):  # The period's own reason is shown instead.
+        return []
 
 
 def result_text(outcome: dict[str, Any]) -> str:
@@ -147,8 +97,20 @@ def result_text(outcome: dict[str, Any]) -> str:
         for task in failure["tasks"]:
             lines += [f"{where}, task {task['task_id']}", *(f"    {line}" for line in task["error"])]
         if not failure["tasks"]:
-            lines.append(f"{where}: no task failed; the run was cancelled, marked failed, or timed out")
+            lines.append(f"{where}: {failure['reason']}")
+    for each in outcome["not_right"]:
+        lines.append(f"{each['state'].upper()} {each['dag_id']} {each['period']}: {each['reason']}")
+    if any(each["state"] == "stale" for each in outcome["not_right"]):
+        lines.append("To run stale periods, use: scripts/stack backfill DAG --stale")
     for dag in outcome["dags"]:
         counts = Counter(dag["periods"].values())
-        lines.append(f"{dag['dag_id']}: " + ", ".join(f"{count} {state}" for state, count in counts.items()))
+        summary = ", ".join(f"{count} {state}" for state, count in counts.most_common())
+        lines.append(f"{dag['dag_id']}: {summary or 'nothing to run'}")
+    lines += _paused_lines(outcome["paused"])
+    if block := outcome["blocked_by"]:
+        advice = "Backfill that too, or use --upstream." if block["state"] == "missing" else "Mend that."
+        lines += [
+            f"BLOCKED by {block['dag_id']} {block['label']} ({block['state']}): {block['reason']}",
+            f"{advice} The rest then goes on by itself; to drop it, use --cancel.",
+        ]
     return "\n".join(lines)
