@@ -1,91 +1,133 @@
-"""Times the Pipelines page's grid at 50 linked DAGs by 90 days, on the running stack of this folder.
+"""Times the Pipelines page and an idle keeper at 200 linked DAGs, with one month of history and with three years.
 
-python benchmarks/page.py [--limit 2]
+    .venv/bin/python benchmarks/page.py
 
-It adds the paused DAGs `page_bench_*` with finished runs, and removes them afterwards.
+It needs Docker for one Postgres container, and no stack. Exits 1 if a target is missed.
 """
 
-import argparse
 import statistics
 import sys
 import time
+from collections.abc import Callable
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
-ROOT = Path(__file__).parents[1]
-sys.path.insert(0, str(ROOT / "scripts"))
+import pytest
 
-from stackctl.stack import Stack  # noqa: E402
+PIPELINES, MONTH, THREE_YEARS = 20, 31, 1096
+PAGE_TARGET = 1.0  # Seconds.
+IDLE_TARGET = 1.15  # Times the cost at one month. Two runs of the same differ by about this much.
+CGROUP = "cat /sys/fs/cgroup/cpu.stat 2> /dev/null || cat /sys/fs/cgroup/cpuacct/cpuacct.usage"
 
-DAGS, FIRST, LAST = 50, "2006-01-01", "2006-03-31"
-DAG_FILE = f"""
-from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.sdk import DAG
-
-import stackkit
-
-for number in range({DAGS}):
-    with DAG(f"page_bench_{{number}}", **stackkit.daily(first_day="2999-01-01")):
-        work = [EmptyOperator(task_id=f"work_{{each}}") for each in range(4)]
-        if number:
-            stackkit.wait_for(f"page_bench_{{number // 2}}", task_id="wait") >> work
+# The DAGs of each pipeline but the first: which one each waits for, and over what window.
+LINKS: list[tuple[int, Any]] = [
+    *((0, None), (0, None), (1, None), (2, None)),
+    *((1, timedelta(days=7)), (3, timedelta(days=7)), (3, "month"), (4, "all"), (4, None)),
+]
+# Running 219,200 days would take a day, so their rows are written as the scheduler would leave them.
+FILL = """
+    INSERT INTO dag_run (dag_id, run_id, logical_date, run_after, queued_at, start_date, end_date, updated_at,
+                         state, run_type, clear_number, log_template_id)
+    SELECT dag_id, 'scheduled__' || day::date, day, day + '24 h', began, began, began + '0.5 s', began + '0.5 s',
+           'success', 'scheduled', 0, (SELECT max(id) FROM log_template)
+    FROM dag, generate_series('{first} 00:00Z'::timestamptz, '{last} 00:00Z', '24 h') day,
+         LATERAL (SELECT day + '24 h' + right(dag_id, 1)::int * interval '1 s' AS began) AS its;
+    INSERT INTO task_instance (id, dag_id, run_id, task_id, map_index, state, queued_dttm, start_date, end_date,
+                               updated_at, try_number, max_tries, pool, pool_slots)
+    SELECT gen_random_uuid(), dag_id, run_id, task_id, -1, 'success', start_date, start_date, end_date,
+           end_date, 1, 0, 'default_pool', 1
+    FROM dag_run, unnest(ARRAY['wait', 'yesterday', 'work']) task_id
+    WHERE task_id = 'work' OR (task_id = 'wait' AND dag_id !~ '0$') OR dag_id ~ '9$';
+    ANALYZE;
 """
-# Running 4,500 days would take an hour, so their rows are written as the scheduler would leave them.
-FILL = f"""
-    INSERT INTO dag_run (dag_id, run_id, logical_date, run_after, end_date, state, run_type, clear_number,
-                         log_template_id)
-    SELECT dag_id, 'bench_' || day::date, day, day, day, 'success', 'manual', 0,
-           (SELECT max(id) FROM log_template)
-    FROM dag, generate_series(timestamptz '{FIRST} 00:00Z', '{LAST} 00:00Z', '24 h') day
-    WHERE dag_id LIKE 'page_bench_%';
-    INSERT INTO task_instance (id, dag_id, run_id, task_id, map_index, state, end_date, try_number, max_tries,
-                               pool, pool_slots)
-    SELECT gen_random_uuid(), dag_id, run_id, task_id, -1, 'success', end_date, 1, 0, 'default_pool', 1
-    FROM dag_run, unnest(ARRAY['wait', 'work_0', 'work_1', 'work_2', 'work_3']) task_id
-    WHERE dag_id LIKE 'page_bench_%';
-    INSERT INTO stackkit.link_reads
-    SELECT dag_id, logical_date, 'wait', jsonb_build_object('upstream', upstream, 'tasks', '[]'::jsonb),
-           upstream, tstzrange(logical_date, logical_date, '[]'), 'passed', '', '', now(), false
-    FROM dag_run, concat('page_bench_', substring(dag_id FROM '^page_bench_([0-9]+)$')::int / 2) upstream
-    WHERE dag_id LIKE 'page_bench_%' AND dag_id <> 'page_bench_0';
-    ANALYZE dag_run, task_instance, stackkit.link_reads;
-"""
-EMPTY = """
-    DELETE FROM stackkit.link_reads WHERE dag_id LIKE 'page_bench_%';
-    DELETE FROM dag_run WHERE dag_id LIKE 'page_bench_%';
-    DELETE FROM stackkit.finished_runs WHERE dag_id LIKE 'page_bench_%';
-"""
+idle_costs: dict[int, float] = {}
 
 
-def sql(stack: Stack, statements: str) -> None:
-    psql = ["/usr/lib/postgresql/17/bin/psql", "-Xq1", "--set=ON_ERROR_STOP=1", "--file=-"]
-    stack.exec("postgres", *psql, "airflow", "airflow", stdin=statements)
+def _dags(first_day: date) -> list[Any]:
+    import stackkit
+    from support.pipelines import quiet_dag, work
+
+    dags = []
+    for pipeline in range(PIPELINES):
+        for number, link in enumerate([None, *LINKS]):
+            with quiet_dag(name := f"pipeline_{pipeline}_{number}", first_day=first_day) as dag:
+                last = work()
+                if link:
+                    stackkit.wait_for(f"pipeline_{pipeline}_{link[0]}", window=link[1], task_id="wait") >> last
+                if number == len(LINKS):  # A running total.
+                    stackkit.wait_for(name, offset=timedelta(days=-1), task_id="yesterday") >> last
+            dags.append(dag)
+    return dags
 
 
-def grid(stack: Stack) -> tuple[float, int]:
-    began = time.perf_counter()
-    rows = stack.api.get("/stackkit/pipelines/api/grid", prefix="", first=FIRST, last=LAST)["rows"]
-    return time.perf_counter() - began, sum(row["dag_id"].startswith("page_bench_") for row in rows)
+def _idle_minute(pipelines: Any) -> Callable[[], None]:
+    """What the keeper does in a minute, as often as it does it. Watching files needs a server, and is left out."""
+    from stackops.airflow_compat import run_control
+    from stackops.alerts.service import Finder
+    from stackops.keeper.gaps import fill_gaps
+    from stackops.keeper.reparse import Reparser
+    from stackops.keeper.reruns import keep_up
+    from stackops.pipelines import plans
+
+    finder = Finder()
+    chores: list[tuple[int, Callable[[Any], Any]]] = [
+        (30, keep_up),
+        (20, Reparser().reparse),
+        (20, lambda view: run_control.tidy_backfills(view.session)),
+        (20, plans.close_finished),
+        (12, lambda view: finder.step(datetime.now(UTC))),
+        (1, fill_gaps),
+    ]
+
+    def minute() -> None:
+        for times, chore in chores:
+            for _ in range(times):
+                with pipelines.view() as view:
+                    chore(view)
+
+    return minute
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--limit", type=float, default=2, help="fail above this many seconds")
-    limit, stack, file = parser.parse_args().limit, Stack(ROOT), ROOT / "dags/page_bench.py"
-    file.write_text(DAG_FILE)
-    try:
-        deadline = time.monotonic() + 180
-        while grid(stack)[1] < DAGS:
-            if time.monotonic() > deadline:
-                sys.exit(f"Airflow did not parse {file} within 3 minutes.")
-            time.sleep(2)
-        sql(stack, FILL)
-        median = statistics.median(grid(stack)[0] for _ in range(7))
-    finally:
-        file.unlink()
-        sql(stack, EMPTY)
-    print(f"{DAGS} DAGs by 90 days: {median:.2f} s, the median of 7")
-    return int(median > limit)
+def _measure(server: Any, action: Callable[[], Any], times: int) -> tuple[float, float]:
+    """The medians of the seconds that pass, and of the CPU seconds here and in Postgres together."""
+
+    def cpu() -> float:
+        first, *rest = server.exec("sh", "-c", CGROUP).split()
+        return time.process_time() + (int(rest[0]) / 1e6 if first == "usage_usec" else int(first) / 1e9)
+
+    passed, used = [], []
+    for _ in range(times):
+        before, began = cpu(), time.perf_counter()
+        action()
+        passed.append(time.perf_counter() - began)
+        used.append(cpu() - before)
+    return statistics.median(passed), statistics.median(used)
+
+
+@pytest.mark.parametrize("days", [MONTH, THREE_YEARS])
+def test_page_and_idle_keeper(pipelines: Any, postgres_container: Any, days: int) -> None:
+    server, today = postgres_container[0], datetime.now(UTC).date()
+    pipelines.add(*_dags(first := today - timedelta(days=days)))
+    pipelines.metadata.sql(FILL.format(first=first, last=today - timedelta(days=1)))
+    print(f"\n{PIPELINES * (len(LINKS) + 1)} DAGs, {days} days")
+    print(
+        "  the keeper's first look at it all: {:.1f} s ({:.1f} s of CPU)".format(*_measure(server, pipelines.keep, 1))
+    )
+    pipelines.metadata.sql("VACUUM ANALYZE")
+    client, minute = pipelines.client(), _idle_minute(pipelines)
+    rows = client.get("/pipelines/api/grid").json()["rows"]
+    assert [row["cells"] for row in rows] == [["done"] * 27 + [None]] * 200
+
+    page, page_cpu = _measure(server, lambda: client.get("/pipelines/api/grid").raise_for_status(), 7)
+    minute()
+    idle_costs[days] = _measure(server, minute, 3)[1]
+    print(f"  the page's grid of 28 days: {page:.2f} s ({page_cpu:.2f} s of CPU), the median of 7")
+    print(f"  an idle minute of the keeper: {idle_costs[days]:.2f} s of CPU, the median of 3")
+    assert idle_costs[days] <= IDLE_TARGET * idle_costs[MONTH]
+    assert page <= PAGE_TARGET
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+    sys.exit(pytest.main([__file__, "-qs", "--tb=short", "-p", "conftest"]))

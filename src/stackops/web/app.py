@@ -4,7 +4,8 @@ from fastapi import FastAPI
 
 from stackops.alerts import routes as alerts
 from stackops.web import links, plans, standin_pages
+from stackops.web.page import routes as page
 
 app = FastAPI(openapi_url=None)
-for routes in (alerts, links, plans, standin_pages):
+for routes in (alerts, links, page, plans, standin_pages):
     app.include_router(routes.router)

@@ -1,6 +1,21 @@
 // Builds elements. Strings only ever become text nodes, so no name can be read as HTML.
 
-export const SIGNS = { done: "✓", running: "▸", waiting: "…", stale: "↻", skipped: "»", failed: "✕", missing: "·" };
+export const SIGNS = {
+  done: "✓",
+  skipped: "»",
+  marked: "M",
+  incomplete: "◐",
+  missing: "·",
+  unknown: "?",
+  stale: "↻",
+  queued: "○",
+  running: "▸",
+  waiting: "…",
+  held: "!",
+  failed: "✕",
+};
+
+export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);

@@ -1,6 +1,6 @@
 // The table of days by DAG. It is one stop for the Tab key; the arrow keys move within it.
 
-import { SIGNS, airflowLink, html } from "./dom.js";
+import { SIGNS, airflowLink, count, html } from "./dom.js";
 
 const MOVES = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
 const format = (day, options) => new Date(day).toLocaleDateString("en-GB", { timeZone: "UTC", ...options });
@@ -21,15 +21,21 @@ function head(days) {
 function cell(row, day, state) {
   if (!state) return html("td", {});
   const label = `${row.dag_id} ${day}: ${state}`;
-  const attributes = { class: `cell ${state}`, tabindex: -1, title: label, "aria-label": label };
+  const leftOut = row.left_out[day];
+  const title = leftOut ? `${label}, ${count(leftOut, "period")} left out` : label;
+  const attributes = { class: `cell ${state}${leftOut ? " left-out" : ""}`, tabindex: -1, title, "aria-label": title };
   return html("td", {}, html("button", { ...attributes, "data-dag": row.dag_id, "data-day": day }, SIGNS[state]));
 }
 
-function line(row, days) {
+function lines(row, days) {
   const link = airflowLink(`dags/${encodeURIComponent(row.dag_id)}`, row.dag_id);
-  const name = html("th", { scope: "row", class: "name" }, link, row.paused && html("small", {}, " paused"));
-  if (row.problem) return html("tr", {}, name, html("td", { colspan: days.length, class: "note" }, row.problem));
-  return html("tr", {}, name, ...days.map((day, index) => cell(row, day, row.cells[index])));
+  const notes = [row.paused && "paused", row.to_rerun && `${row.to_rerun} to re-run`].filter(Boolean);
+  const name = html("th", { scope: "row", class: "name" }, link, notes.length && html("small", {}, ` ${notes.join(", ")}`));
+  const problem = (text) => html("td", { colspan: days.length, class: "note" }, html("span", {}, text));
+  return [
+    html("tr", {}, name, ...days.map((day, index) => cell(row, day, row.cells[index]))),
+    ...row.problems.map((text) => html("tr", {}, html("td", { class: "name" }), problem(text))),
+  ];
 }
 
 function move(event) {
@@ -47,7 +53,7 @@ function move(event) {
 export function drawGrid(box, { days, rows }, choose) {
   if (!rows.length) return box.replaceChildren("There are no linked DAGs that you may see.");
   const groups = [...Map.groupBy(rows, (row) => row.group).values()];
-  const bodies = groups.map((group) => html("tbody", {}, ...group.map((row) => line(row, days))));
+  const bodies = groups.map((group) => html("tbody", {}, ...group.flatMap((row) => lines(row, days))));
   const table = html("table", { "aria-label": "Days by DAG" }, head(days), ...bodies);
   table.addEventListener("click", ({ target: { dataset } }) => dataset.day && choose(dataset.dag, dataset.day));
   table.addEventListener("keydown", move);

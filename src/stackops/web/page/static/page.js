@@ -1,12 +1,12 @@
 // Keeps the graph, the grid and the chosen cell's details up to date.
 
+import { refreshAlerts } from "./alerts.js";
 import { get } from "./api.js";
-import { SIGNS, airflowLink, badge, html } from "./dom.js";
+import { SIGNS, airflowLink, badge, count, html } from "./dom.js";
 import { drawGraph } from "./graph.js";
 import { drawGrid, markChosen } from "./grid.js";
 import { openRerun } from "./rerun.js";
 
-const STALE = "A DAG that it waits for has run again since.";
 const part = (id) => document.getElementById(id);
 const query = new URLSearchParams(location.search);
 const range = part("range").elements;
@@ -20,26 +20,44 @@ function drawChoice() {
   markChosen(part("grid"), chosen);
 }
 
+const reasonOf = ({ reason, file }) => (file && !reason.includes(file) ? `${reason} The file is ${file}.` : reason);
+
 function runLine(run, several) {
+  const { root } = run;
+  const sentences = [
+    reasonOf(run),
+    run.left_out && `It leaves out ${count(run.left_out, "period")} before the upstream's first day that nobody has run.`,
+    run.state === "stale" && run.will_rerun && "It will run again by itself.",
+  ];
   return html(
     "li",
     {},
     badge(run.state),
     several && html("time", {}, run.label.slice(11)),
-    html("span", {}, run.cause ?? (run.state === "stale" && STALE)),
+    html(
+      "span",
+      {},
+      sentences.filter(Boolean).join(" "),
+      root && html("div", {}, html("b", {}, "Root cause: "), `${root.dag_id} ${root.label} (${root.state}). ${reasonOf(root)}`),
+    ),
     run.log && airflowLink(run.log, "Log"),
     run.run && airflowLink(run.run, "Run"),
   );
 }
 
+function planLine({ dag_id, who, total, left }) {
+  const bar = html("progress", { max: total, value: total - left });
+  return html("li", {}, bar, `${dag_id}, asked for by ${who}: ${total - left} of ${count(total, "run")} started`);
+}
+
 async function loadRuns() {
   const asked = chosen;
-  const answer = await get("cell", asked).catch((error) => ({ runs: [], problem: error.message }));
+  const answer = await get("api/cell", asked).catch((error) => ({ runs: [], problem: error.message }));
   if (asked !== chosen || JSON.stringify(answer) === shownRuns) return;
   shownRuns = JSON.stringify(answer);
   const { runs, more, problem } = answer;
   const last = problem ?? (runs.length ? more && `And ${more} more.` : "No run is due on this day.");
-  const lines = runs.map((run) => runLine(run, run.label !== asked.day));
+  const lines = runs.map((run) => runLine(run, run.label.length > asked.day.length && run.label.includes(":")));
   part("runs").replaceChildren(...lines, ...(last ? [html("li", {}, last)] : []));
 }
 
@@ -59,6 +77,7 @@ function draw(fresh) {
   const isFirst = !data;
   data = fresh;
   drawGrid(part("grid"), data, choose);
+  part("plans").replaceChildren(...data.plans.map(planLine));
   drawChoice();
   if (isFirst) {
     [range.first.value, range.last.value] = [data.days[0], data.days.at(-1)];
@@ -70,9 +89,10 @@ async function refresh() {
   const began = performance.now();
   try {
     if (!data || !document.hidden) {
-      const fresh = await get("grid", query);
+      const fresh = await get("api/grid", query);
       if (JSON.stringify(fresh) !== JSON.stringify(data)) draw(fresh);
       if (chosen) await loadRuns();
+      await refreshAlerts(part("alerts"));
       part("problem").textContent = "";
     }
   } catch (error) {
@@ -85,8 +105,8 @@ async function refresh() {
 }
 
 part("open-rerun").addEventListener("click", () =>
-  openRerun(chosen, (count) => {
-    part("notice").textContent = `Started ${count} ${count === 1 ? "run" : "runs"}.`;
+  openRerun(chosen, (runs) => {
+    part("notice").textContent = `Asked for ${count(runs, "run")}.`;
     refresh();
   }),
 );

@@ -1,24 +1,18 @@
-// The dialog that shows what a re-run would start, and starts exactly that.
+// The dialog that shows what a re-run would start, and asks the keeper for exactly that.
 
 import { get, post } from "./api.js";
-import { html } from "./dom.js";
+import { count, html } from "./dom.js";
 
-const WORDS = {
-  clear: "runs again",
-  create: "gets a new run",
-  "under way": "is under way, and is left to finish",
-  follows: "follows by itself after the runs under way",
-  left: "is left out: re-run it after the runs under way",
-};
+const WORDS = { run: "runs", follows: "follows, once what it reads has run" };
 
 const dialog = document.getElementById("rerun");
 const [form, problem, table] = ["form", ".problem", "table"].map((each) => dialog.querySelector(each));
 const { first, last, start, cancel } = form.elements;
 let dagId, onStarted, order;
 
-function line({ dag_id, paused, action, periods }) {
+function line({ dag_id, paused, role, periods }) {
   const when = periods.length > 3 ? `${periods.length} runs from\n${periods[0]} to\n${periods.at(-1)}` : periods.join("\n");
-  const what = WORDS[action] + (paused ? " (it is paused, so nothing runs until you unpause it)" : "");
+  const what = WORDS[role] + (paused ? " (it is paused, so it waits until you switch it on)" : "");
   return html("tr", {}, html("th", { scope: "row" }, dag_id), html("td", { class: "when" }, when), html("td", {}, what));
 }
 
@@ -30,13 +24,13 @@ async function preview(message = "") {
   table.replaceChildren();
   if (!asked.first || !asked.last) return;
   try {
-    const { steps, digest } = await get("rerun", asked);
+    const { steps, digest } = await get("api/rerun", asked);
     if (asked !== order) return;
     order.digest = digest;
-    const count = steps.filter(({ action }) => ["clear", "create"].includes(action)).flatMap((step) => step.periods).length;
+    const runs = steps.flatMap((step) => step.periods).length;
     table.replaceChildren(html("tbody", {}, ...steps.map(line)));
-    start.textContent = `Start ${count} ${count === 1 ? "run" : "runs"}`;
-    start.disabled = !count;
+    start.textContent = `Start ${count(runs, "run")}`;
+    start.disabled = !runs;
   } catch (error) {
     if (asked === order) problem.textContent = error.message;
   }
@@ -48,9 +42,9 @@ form.addEventListener("submit", async (event) => {
   event.preventDefault();
   start.disabled = true;
   try {
-    const { started } = await post("rerun", order);
+    const { runs } = await post("api/rerun", order);
     dialog.close();
-    onStarted(started);
+    onStarted(runs);
   } catch (error) {
     preview(error.message);
   }
