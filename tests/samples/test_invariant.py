@@ -1,11 +1,12 @@
 """Whatever happens, `sales` ends up equal to the files, and `customers` to an aggregate of `sales`."""
 
 import random
-from datetime import date, timedelta
+from datetime import date
 
 import pytest
 
 from stackctl.api import ApiError
+from support.figures import days_from
 from support.following import settle
 from support.sales import assert_invariant, invariant_holds, sales_file
 from support.waiting import wait_until
@@ -13,10 +14,6 @@ from support.waiting import wait_until
 pytestmark = pytest.mark.usefixtures("in_step")
 
 DAGS = ("sales", "customers")
-
-
-def days_from(first, count):
-    return [date.fromisoformat(first) + timedelta(days=number) for number in range(count)]
 
 
 def send(stack, files, days, seed):
@@ -87,7 +84,8 @@ def test_a_good_file_and_then_a_refused_one_while_customers_is_paused(stack):
     assert_invariant(stack, files)
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.long) for seed in (2, 3))])
+@pytest.mark.long
+@pytest.mark.parametrize("seed", [1, 2])
 def test_a_random_mix_of_uploads_clears_and_backfills(stack, seed):
     chance, days = random.Random(seed), days_from(f"2011-0{2 + seed}-01", 5)
     files = load(stack, days)

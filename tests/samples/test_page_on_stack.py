@@ -20,7 +20,7 @@ def test_a_day_without_its_file_is_traced_to_that_file(stack):
         frame = open_pipelines(page, "2005-08-01", "2005-08-07")
         cell(frame, "customers", day, "failed").click()
         expect(frame.locator("#runs")).to_contain_text(
-            f"customers failed waiting for sales, which failed waiting for sales_{day}.csv on sftp."
+            f"Root cause: sales {day} (failed). Its task wait_for_file failed. The file is sales_{day}.csv on sftp."
         )
         screenshot(page, "samples-failed")
         frame.get_by_role("link", name="Log", exact=True).click()

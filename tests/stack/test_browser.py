@@ -102,15 +102,13 @@ def test_a_waiting_and_a_failed_cell_give_their_root_cause(stack, visit, login):
         frame.get_by_role("button", name="Show").click()
 
         cell(frame, "page_plain", waiting, "waiting").click()
-        expect(frame.locator("#runs")).to_contain_text(
-            "page_plain waits for page_middle, which waits for page_top, which has no run."
-        )
+        expect(frame.locator("#runs")).to_contain_text(f"Root cause: page_top {waiting} (missing). It has no run.")
         screenshot(page, "waiting")
     finally:
         stack.trigger("page_top", waiting)
 
     cell(frame, "reader", failed, "failed").click()
-    expect(frame.locator("#runs")).to_contain_text("reader failed waiting for source, which failed in its task work.")
+    expect(frame.locator("#runs")).to_contain_text(f"Root cause: source {failed} (failed). Its task work failed.")
     expect(frame.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
     screenshot(page, "failed-light")
     page.emulate_media(color_scheme="dark")  # Airflow follows the system, and the page follows Airflow.
@@ -130,16 +128,20 @@ def test_one_button_runs_a_day_again_with_everything_downstream_once(stack, visi
     frame.get_by_role("button", name="Re-run…").click()
     dialog = frame.get_by_role("dialog")
     dialog.locator("[name=last]").fill(missing)
-    expect(dialog.get_by_role("rowheader")).to_have_text(["page_top", "page_top", "page_middle", "page_plain"])
+    expect(dialog.get_by_role("rowheader")).to_have_text(["page_top", "page_middle", "page_plain"])
     screenshot(page, "rerun")
     dialog.get_by_role("button", name="Start 4 runs").click()
-    expect(frame.get_by_role("status")).to_have_text("Started 4 runs.")
+    expect(frame.get_by_role("status")).to_have_text("Asked for 4 runs.")
 
     settle(stack, CHAIN, day, missing)
     assert times_run(stack, CHAIN, day) == dict.fromkeys(CHAIN, TWICE) | {"page_opted_out": ONCE}
     assert times_run(stack, CHAIN, missing) == {"page_top": ONCE}
-    noted = stack.sql(f"SELECT owner FROM log WHERE event = 'run again' AND extra LIKE '%{missing}%'", "airflow")
-    assert noted == [{"owner": login["username"]}] * 4
+    noted = f"""SELECT dag_id, owner FROM log JOIN dag_run USING (dag_id, run_id) WHERE event = 'run again'
+                AND dag_run.logical_date::date IN ('{day}', '{missing}') AND starts_with(dag_id, 'page_') ORDER BY 1"""
+    assert [tuple(row.values()) for row in stack.sql(noted, "airflow")] == [
+        ("page_middle", "keeper"),
+        *((dag_id, login["username"]) for dag_id in ("page_plain", "page_top", "page_top")),
+    ]
     expect(cell(frame, "page_opted_out", day, "stale")).to_be_visible()
 
     outdated = one_day("page_top", day) | {"digest": "of another preview"}
@@ -152,7 +154,7 @@ def test_names_are_text_and_nothing_is_loaded_from_outside(stack, visit, login):
     page.on("request", lambda request: asked.append(request.url))
     page.goto(f"{PAGE}/?first={day}&last={day}")
     cell(page, "page_markup", day, "failed").click()
-    expect(page.locator("#runs")).to_contain_text("<img src=x onerror=alert(1)>, but there is no such DAG.")
+    expect(page.locator("#runs")).to_contain_text("There is no DAG '<img src=x onerror=alert(1)>'.")
     expect(page.locator("img")).to_have_count(0)
     hosts = {urlsplit(url).netloc for url in asked if not url.startswith("data:")}
     assert hosts == {urlsplit(login["url"]).netloc}
@@ -193,7 +195,7 @@ def test_a_user_with_rights_to_one_dag_sees_and_reruns_no_other(stack, visit):
         stack.wait_for_task("page_middle", run_id, "wait_for_page_top", "deferred")
         page.goto(f"{PAGE}/?first={day}&last={day}&unlinked=true")
         cell(page, "page_middle", day, "waiting").click()
-        expect(page.locator("#runs")).to_contain_text("page_middle waits for a DAG that you may not see.")
+        expect(page.locator("#runs")).to_contain_text("The cause is in a DAG that you may not see.")
         expect(page.get_by_role("rowheader")).to_have_text(["page_middle"])
         assert "page_top" not in page.request.get(f"{PAGE}/api/grid").text()
         other = page.request.get(f"{PAGE}/api/cell", params={"dag_id": "page_top", "day": day})

@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.following import settle, tell, times_run
+from stackctl.runs import run_path
+from support.following import not_right, settle, tell, times_run
 from support.waiting import wait_until
 
 DIAMOND = ("top", "middle", "lower", "bottom")
@@ -31,6 +32,13 @@ def test_a_backfill_is_followed_but_not_by_links_that_opt_out_or_never_ran(stack
     stack.cli("backfill", "source", "--from", day, "--to", day, "--rerun")
     settle(stack, dags, day)
     assert times_run(stack, dags, day) == {"source": TWICE, "reader": TWICE, "opted_out": ONCE}
+
+    listed = stack.cli("stale", "opted_out", check=False)
+    assert listed.returncode == 1
+    assert f"opted_out {day} stale: " in listed.stdout
+    stack.cli("backfill", "opted_out", "--stale", "--from", day, "--to", day)
+    assert times_run(stack, ["opted_out"], day) == {"opted_out": TWICE}
+    assert not_right(stack, dags, day) == []
 
 
 def test_failed_and_skipped_days_recover_after_a_clear_with_airflows_cli(stack):
@@ -93,11 +101,46 @@ def test_a_paused_dag_catches_up_on_changes_made_while_the_keeper_was_down(stack
         stack.finish("source", run_ids["source"])
     finally:
         stack.restart("airflow-keeper")
-    wait_until(lambda: stack.run("reader", run_ids["reader"])["state"] == "queued", "the run to be queued")
-    assert stack.api.get("/dags/reader")["is_paused"]
+    assert [(each["dag_id"], each["state"]) for each in not_right(stack, PAIR, day)] == [("reader", "stale")]
     stack.pause("reader", False)
     settle(stack, PAIR, day)
     assert times_run(stack, PAIR, day) == dict.fromkeys(PAIR, TWICE)
+
+
+def test_d6_a_deleted_rerun_is_made_again_and_a_marked_run_is_still_followed(stack):
+    day = "2002-06-10"
+    run_ids = run_all(stack, PAIR, day)
+    reader = run_path("reader", run_ids["reader"])
+    stack.pause("reader")  # So that its run stays queued.
+    try:
+        stack.clear("reader", run_ids["reader"])
+        stack.api.patch(reader, {"state": "success"})
+    finally:
+        stack.pause("reader", False)
+    assert [(each["dag_id"], each["state"]) for each in not_right(stack, PAIR, day)] == [("reader", "marked")]
+    stack.clear("source", run_ids["source"])
+    settle(stack, PAIR, day)
+    assert not_right(stack, PAIR, day) == []
+
+    stack.pause("reader")
+    try:
+        stack.clear("source", run_ids["source"])
+        stack.finish("source", run_ids["source"])
+        stack.clear("reader", run_ids["reader"])
+        stack.api.delete(reader)
+    finally:
+        stack.pause("reader", False)
+    settle(stack, PAIR, day)
+    assert times_run(stack, ["reader"], day) == {"reader": ONCE}
+    assert not_right(stack, PAIR, day) == []
+
+
+def test_d11_a_run_for_a_period_that_is_not_over_is_not_done(stack):
+    today = stack.sql("SELECT current_date AS day")[0]["day"]
+    run_id = stack.trigger("switched_on", today)
+    assert stack.finish("switched_on", run_id) == "success"
+    [period] = not_right(stack, ["switched_on"], today)
+    assert (period["run_id"], period["state"]) == (run_id, "incomplete")
 
 
 def test_dags_that_wait_for_each_other_do_not_loop(stack):

@@ -2,27 +2,35 @@
 
 from support.waiting import wait_until
 
-BUSY = """
-    SELECT dag_id FROM dag_run r WHERE dag_id IN ({dags}) AND logical_date::date BETWEEN '{first}' AND '{last}'
-       AND (state IN ('queued', 'running') OR NOT EXISTS (
-           SELECT FROM stackkit.finished_runs f
-           WHERE f.dag_id = r.dag_id AND f.period_start = r.logical_date
-             AND f.ended_at >= coalesce(r.end_date, r.updated_at)))
-    UNION ALL
-    SELECT dag_id FROM stackkit.link_reads
-    WHERE dag_id IN ({dags}) AND unchecked AND period_start::date BETWEEN '{first}' AND '{last}'
+UNDER_WAY = ("queued", "waiting", "running")
+NOT_ON_RECORD = """
+    SELECT dag_id, logical_date FROM dag_run r
+    WHERE dag_id IN ({dags}) AND logical_date::date BETWEEN '{first}' AND '{last}'
+      AND updated_at > now() - interval '1 minute'
+      AND NOT EXISTS (SELECT FROM stackkit.seen_runs s WHERE s.id = r.id AND s.updated_at >= r.updated_at)
 """
 
 
+def not_right(stack, dags, first, last=None):
+    """What `stack stale` lists for these DAGs and days."""
+    periods = stack.api.get("/stale", prefix="/stackkit")["periods"]
+    return [each for each in periods if each["dag_id"] in dags and str(first) <= each["day"] <= str(last or first)]
+
+
 def settle(stack, dags, first, last=None, timeout=240):
-    """Wait until these days have ended and the keeper has compared them all. Nothing more happens after that."""
-    query = BUSY.format(dags=", ".join(f"'{name}'" for name in dags), first=first, last=last or first)
-    wait_until(
-        lambda: not stack.sql(query, "airflow"),
-        lambda: f"rest: {stack.sql(query, 'airflow')}",
-        timeout,
-        interval=1,
-    )
+    """Wait until these days have ended and the keeper has nothing to run. Nothing more happens after that."""
+    query = NOT_ON_RECORD.format(dags=", ".join(f"'{name}'" for name in dags), first=first, last=last or first)
+
+    def busy():
+        # One that is to run again but is waiting, waits for another of these: that one decides.
+        moving = [
+            each
+            for each in not_right(stack, dags, first, last)
+            if each["state"] in UNDER_WAY or (each["will_rerun"] and not each["reason"].startswith("Waiting"))
+        ]
+        return moving or stack.sql(query, "airflow")
+
+    wait_until(lambda: not busy(), lambda: f"rest: {busy()}", timeout, interval=1)
 
 
 def times_run(stack, dags, day):

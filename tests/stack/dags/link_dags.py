@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import pendulum
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.providers.standard.sensors.python import PythonSensor
 from airflow.sdk import DAG, TaskGroup, Variable, get_current_context, task
@@ -15,11 +16,12 @@ QUIET = {
     "deadline": None,
     "default_args": {"retries": 0},
     "is_paused_upon_creation": False,
+    "tags": ["no-alerts"],
 }
 
 
 def make(dag_id, schedule=stackkit.daily, **options):
-    globals()[dag_id] = DAG(dag_id, **schedule(**QUIET | options) | {"on_failure_callback": None})
+    globals()[dag_id] = DAG(dag_id, **schedule(**QUIET | options))
     return globals()[dag_id]
 
 
@@ -117,3 +119,23 @@ with make("ping"):
     EmptyOperator(task_id="serve") >> stackkit.wait_for("pong")
 with make("pong"):
     stackkit.wait_for("ping", "serve")
+
+with make("in_order", max_active_runs=1, default_args={"retries": 0, "depends_on_past": True}):
+    work()
+with make("no_pool"):
+    work.override(pool="not_made_yet")()
+with make("switched_on"):
+    EmptyOperator(task_id="work")
+with make("switched_off", is_paused_upon_creation=True):
+    stackkit.wait_for("switched_on")
+
+CHICAGO = pendulum.timezone("America/Chicago")
+with DAG(
+    "half_past_two",
+    schedule="30 2 * * *",
+    start_date=pendulum.datetime(2026, 1, 1, tz=CHICAGO),
+    end_date=pendulum.datetime(2026, 4, 1, tz=CHICAGO),
+    is_paused_upon_creation=False,
+    tags=["no-alerts"],
+):
+    EmptyOperator(task_id="work")

@@ -8,8 +8,8 @@ import stackkit
 
 
 def quiet():
-    options = {"default_args": {"retries": 0}, "is_paused_upon_creation": False}
-    return stackkit.daily(first_day="2999-01-01", deadline=None, **options) | {"on_failure_callback": None}
+    options = {"default_args": {"retries": 0}, "is_paused_upon_creation": False, "tags": ["no-alerts"]}
+    return stackkit.daily(first_day="2999-01-01", deadline=None, **options)
 
 
 with DAG("page_top", **quiet()):
