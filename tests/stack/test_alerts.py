@@ -34,6 +34,7 @@ def outcome(stack):
     """Run everything to its end first, so that a second alert has had its chance to arrive."""
     for dag_id in DAGS:
         forget_runs(stack, dag_id)
+        stack.pause(dag_id, False)
     earlier = len(received(stack))
 
     def alerts(dag_id):
@@ -42,7 +43,7 @@ def outcome(stack):
     # The backfill starts first and waits as long, so a deadline of its own would pass first.
     backfill = backfill_day(stack, "alerts_late", date(2015, 6, 1))
     late = stack.trigger("alerts_late", day=date(2015, 6, 2))
-    failed = {dag_id: stack.trigger(dag_id, day=date(2015, 6, 3)) for dag_id in DAGS[::-1] if dag_id != "alerts_late"}
+    failed = {dag_id: stack.trigger(dag_id, day=date(2015, 6, 3)) for dag_id in DAGS if dag_id != "alerts_late"}
     failing = failed["alerts_failing"]
     assert [stack.finish(dag_id, run_id) for dag_id, run_id in failed.items()] == ["failed"] * 3
     wait_until(lambda: alerts("alerts_late"), "the alert for the late run", interval=1)
@@ -121,8 +122,8 @@ def test_each_alert_outlasts_five_minutes_without_a_channel_and_a_killed_keeper(
     for dag_id in dags:
         forget_runs(stack, dag_id)
         stack.pause(dag_id, False)
-    earlier, began = len(received(stack)), time.monotonic()
     stack.exec("alert-sink", "touch", "/tmp/down")
+    earlier, began = len(received(stack)), time.monotonic()
     try:
         fragile.write_text("import alerts_no_such_module\n")
         stack.trigger("alerts_plain")

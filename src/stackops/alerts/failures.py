@@ -114,7 +114,8 @@ def _failed_upstream(dags: Dags, failure: Failure, known: list[Failure]) -> Fail
     found = None
     for task in failure.tasks:
         link = dags.link(failure.run.dag_id, task.task_id)
-        if not (found := link and next((each for each in known if dags.reads(failure.run, link, each.run)), None)):
+        found = next((each for each in known if link and dags.reads(failure.run, link, each.run)), None)
+        if found is None:
             return None
     return found
 
