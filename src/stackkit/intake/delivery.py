@@ -63,7 +63,7 @@ class Finder:
 
     async def find(self, expected: ExpectedFile, taken: Sequence[RemoteFile] = ()) -> Delivery | None:
         """`taken` are the files fetched last. An older one does not become the newest when they are removed."""
-        files = []
+        files: list[RemoteFile] = []
         for path in await self._matches(expected) if expected.several else [expected.path]:
             files += filter(None, [await self.stat(path, note_denial=True), await self.stat(f"{path}.gz")])
         count = len(set(map(plain_name, files)))

@@ -151,8 +151,8 @@ def _examine(delivery: Delivery, copies: Mapping[RemoteFile, Path]) -> Download:
         return replace(download, stamp="", problem=problem)
     checksums = {checksum.path.removesuffix(CHECKSUM): copies[checksum] for checksum in delivery.checksums}
     for file in fetched:
-        if file.path in checksums and (problem := _mismatch(file.path, hashes[file], checksums[file.path])):
-            return replace(download, problem=problem, mismatch=True)
+        if file.path in checksums and (wrong := _mismatch(file.path, hashes[file], checksums[file.path])):
+            return replace(download, problem=wrong, mismatch=True)
     for same in forms:
         if len(same) > 1 and summary(copies[same[0]]) != summary(copies[same[1]]):
             problem = f"{same[0].path} and {same[1].path} are both on the server and differ. Delete the wrong one."

@@ -62,7 +62,7 @@ def of(db: Connection, expected: ExpectedFile) -> list[Version]:
     """In the order in which they came."""
     cursor = db.cursor(row_factory=dict_row)
     rows = cursor.execute((SQL / "versions.sql").read_bytes(), [expected.source, expected.period])
-    return [Version(**row | {"files": [RemoteFile(**file) for file in row["files"]]}) for row in rows]
+    return [Version(files=[RemoteFile(**file) for file in row.pop("files")], **row) for row in rows]
 
 
 def current(versions: Sequence[Version]) -> Version | None:

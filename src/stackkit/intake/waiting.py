@@ -89,7 +89,8 @@ class FileTrigger(BaseTrigger):
         return f"{__name__}.FileTrigger", {name: getattr(self, name) for name in fields}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        poller = FilePoller(ExpectedFile(**(self.expected or {}) | {"path": self.path, "conn_id": self.sftp_conn_id}))
+        expected = ExpectedFile(**self.expected) if self.expected else ExpectedFile(self.path, self.sftp_conn_id)
+        poller = FilePoller(expected)
         first = status = FileStatus(**self.seen)
         errors = 0
         try:

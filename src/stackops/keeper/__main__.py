@@ -14,7 +14,7 @@ from stackops.airflow_compat.sessions import new_session
 from stackops.alerts import service as alerts_service
 from stackops.keeper import housekeeping
 from stackops.keeper.databricks import cancel_unwatched_runs
-from stackops.keeper.files import watch_files
+from stackops.keeper.files import FileWatcher
 from stackops.keeper.gaps import fill_gaps
 from stackops.keeper.reparse import Reparser
 from stackops.keeper.reruns import keep_up
@@ -56,7 +56,7 @@ def main() -> None:
         run_history.index_changes(session)
     # A thread for each line: a slow server or a long clean-up must not hold up the links.
     for line in [
-        (settings.get("INTAKE_WATCH_INTERVAL"), 6 * HOUR, watch_files),
+        (settings.get("INTAKE_WATCH_INTERVAL"), 6 * HOUR, FileWatcher().watch),
         (3, 10 * MINUTE, Reparser().reparse, tidy_backfills, plans.close_finished),
         (60, 6 * HOUR, fill_gaps, housekeeping.when_due),
         (20, 6 * HOUR, cancel_unwatched_runs),

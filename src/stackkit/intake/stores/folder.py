@@ -6,6 +6,7 @@ import errno
 import os
 import stat
 from collections.abc import AsyncGenerator
+from io import FileIO
 from pathlib import Path
 from typing import IO, Self
 
@@ -38,14 +39,14 @@ class FolderStore(Store):
 
     async def read(self, path: str) -> AsyncGenerator[bytes, None]:
         # Unbuffered, so that closing it does not wait for a read that hangs.
-        with await self.call(path, _local(path).open, "rb", buffering=0) as file:
+        with await self.call(path, FileIO, _local(path)) as file:
             while block := await self.call(path, file.read, BLOCK):
                 yield block
 
     async def write(self, path: str, content: IO[bytes]) -> None:
         unfinished = _local(f"{path}.part")
         await self.call(path, unfinished.parent.mkdir, parents=True, exist_ok=True)
-        with await self.call(path, unfinished.open, "wb") as file:
+        with await self.call(path, lambda: unfinished.open("wb")) as file:
             while block := content.read(BLOCK):
                 await self.call(path, file.write, block)
         await self.call(path, unfinished.replace, _local(path))
