@@ -10,7 +10,7 @@ from stackops.secrets.vault import Vault
 def credentials(vault: Vault) -> None:
     login = {
         "url": endpoints.airflow_url(vault),
-        "username": vault.setting("ADMIN_USERNAME", "admin"),
+        "username": vault.setting("ADMIN_USERNAME"),
         "password": vault.secrets["admin_password"],
         "cli_password": vault.secrets["cli_password"],
     }

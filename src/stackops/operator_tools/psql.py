@@ -16,7 +16,7 @@ def psql(vault: Vault, database: str, *options: str) -> None:
         "airflow": endpoints.metadata_url,
     }
     target, environment = libpq(urls[database](vault))
-    environment["PGTZ"] = vault.setting("STACK_TIMEZONE", "UTC")
+    environment["PGTZ"] = vault.setting("STACK_TIMEZONE")
     os.execvpe("psql", ["psql", "-Xq", "--set=ON_ERROR_STOP=1", *options, target], environment)
 
 

@@ -25,7 +25,7 @@ STANDIN_WORKSPACE = {
 
 
 def airflow_url(vault: Vault) -> str:
-    return vault.setting("AIRFLOW_URL", f"http://localhost:{vault.setting('AIRFLOW_PORT', '8080')}").rstrip("/")
+    return vault.setting("AIRFLOW_URL", f"http://localhost:{vault.setting('AIRFLOW_PORT')}").rstrip("/")
 
 
 def bundled_url(role: str, password: str, database: str = "") -> str:
@@ -99,12 +99,12 @@ def _sftp(vault: Vault) -> dict[str, dict[str, Any]]:
         }
     if not (vault.setting("SFTP_USER") and vault.setting("SFTP_HOST_KEY")):
         raise Problem("With SFTP_HOST, also set SFTP_USER and SFTP_HOST_KEY (the server's public key).")
-    if not vault.setting("SFTP_PORT", "22").isdecimal():
+    if not vault.setting("SFTP_PORT").isdecimal():
         raise Problem("SFTP_PORT must be a number.")
     # A line for each key, since the provider's own hooks read only the first two words.
     host_keys = "\n".join(key.strip() for key in vault.setting("SFTP_HOST_KEY").split(","))
     external = login(host, vault.setting("SFTP_USER"), "sftp_private_key", host_keys)
-    external["port"] = int(vault.setting("SFTP_PORT", "22"))
+    external["port"] = int(vault.setting("SFTP_PORT"))
     if password := vault.setting("SFTP_PASSWORD"):
         external["password"] = password  # Beside the key: a server may ask for either, or for both.
     return {"sftp_default": external}
@@ -113,7 +113,7 @@ def _sftp(vault: Vault) -> dict[str, dict[str, Any]]:
 def _databricks(vault: Vault) -> dict[str, dict[str, Any]]:
     connection: dict[str, Any] = {"conn_type": "databricks", "password": vault.secrets["databricks_token"]}
     try:
-        extra = dict(json.loads(vault.setting("DATABRICKS_EXTRAS", "{}")))
+        extra = dict(json.loads(vault.setting("DATABRICKS_EXTRAS") or "{}"))
     except (ValueError, TypeError):
         raise Problem('DATABRICKS_EXTRAS must be a JSON object, such as {"serverless": true}.') from None
     if host := vault.setting("DATABRICKS_HOST"):

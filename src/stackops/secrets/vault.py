@@ -76,7 +76,7 @@ class Vault:
 
     def setting(self, name: str, default: str = "") -> str:
         """As text, the way it was at the last start."""
-        return self.settings.get(name) or (table.ALL[name].default if name in table.ALL else default)
+        return self.settings.get(name) or default or (table.ALL[name].default if name in table.ALL else "")
 
     def history(self, name: str) -> list[str]:
         """The current value, then the earlier ones, newest first."""
