@@ -137,6 +137,14 @@ def test_d6_a_deleted_rerun_is_made_again(pair):
     assert pair.state("report", D1).state == "done"
 
 
+def test_d6_a_run_that_was_cleared_and_deleted_while_the_keeper_was_away_is_made_again(pair):
+    pair.clear("sales", D1)
+    pair.work()
+    pair.delete("sales", D1)
+    assert pair.state("report", D1).state == "stale"
+    assert pair.settle() == [("sales", D1), ("report", D1)]
+
+
 @pytest.mark.parametrize("task_id", [None, "wait_for_sales"])
 def test_d6_what_was_marked_shows_so_and_is_still_followed(pipelines, task_id):
     pipelines.add(source(), reader())
@@ -307,6 +315,7 @@ def test_a_limit_leaves_older_periods_stale(pipelines):
     pipelines.add(source(), reader(follow=30 * DAY))
     for day in (D1, recent):
         backfill(pipelines, "sales", day, downstream=True)
+    for day in (D1, recent):
         pipelines.clear("sales", day)
     assert sorted(pipelines.settle()) == [("report", recent), ("sales", D1), ("sales", recent)]
     state = pipelines.state("report", D1)

@@ -100,6 +100,7 @@ class Pipelines:
 
     def delete(self, dag_id, day):
         run_id = self.state(dag_id, day).run_id
+        self._log("delete_dag_run", dag_id=dag_id, run_id=run_id)
         self.metadata.sql("DELETE FROM dag_run WHERE dag_id = %s AND run_id = %s", [dag_id, run_id])
         self.session.expunge_all()
 
@@ -192,7 +193,7 @@ class Pipelines:
         if task.state == "scheduled":
             task.state, task.end_date = "running", None
             task.start_date = task.queued_dttm = datetime.now(UTC)
-            self.session.commit()
+            self._log("running", dag_id=task.dag_id, run_id=task.run_id, logical_date=period.logical_date)
         if (link := Link.of_task(operator)) is not None:
             question = {"dag_id": task.dag_id, "run_id": task.run_id, "task_id": task.task_id, "link": link.to_json()}
             verdict = self.client().post("/links/look", json=[question]).raise_for_status().json()[0]["verdict"]
@@ -208,7 +209,8 @@ class Pipelines:
     def _log(self, event, **fields):
         from airflow.models import Log
 
-        self.session.add(Log(event=event, **fields))
+        self.session.add(entry := Log(event=event, **fields))
+        entry.logical_date = fields.get("logical_date")
         self.session.commit()
 
 

@@ -18,6 +18,7 @@ MAP_INDEX = "t.region_index" if versions.is_at_least(3, 4) else "t.map_index"
 # A mark leaves no trace on the run itself. The audit log has these events, named after the REST API's functions.
 RUN_MARKS = ["patch_dag_run", "bulk_dag_runs"]
 TASK_MARKS = ["patch_task_instance", "patch_task_group_instances", "bulk_task_instances"]
+DELETIONS = ["delete_dag_run", "bulk_dag_runs"]
 
 # Without it, finding the few runs that have changed means reading all of them.
 INDEX = text("CREATE INDEX IF NOT EXISTS stackkit_dag_run_updated_at ON dag_run (updated_at)")
@@ -38,6 +39,8 @@ CHANGED = text("""
 RUNS = text(f"""
     WITH marks AS MATERIALIZED (
         SELECT event, dag_id, run_id, dttm, extra FROM log WHERE event = ANY(:marks) AND extra LIKE '%"success"%'
+    ), run_marks AS MATERIALIZED (
+        SELECT * FROM marks WHERE event = ANY(:run_marks)
     ), wanted AS (
         SELECT id FROM dag_run WHERE state = 'queued'
         UNION SELECT id FROM dag_run WHERE state = 'running'
@@ -58,7 +61,7 @@ RUNS = text(f"""
                     WHEN t.state IN ('skipped', 'upstream_failed') THEN least(t.updated_at, r.end_date)
                 END)) AS ended
             FROM task_instance t, LATERAL (
-                SELECT t.state = 'success' AND t.operator IS DISTINCT FROM 'EmptyOperator' AND EXISTS (
+                SELECT (t.state = 'success' AND t.operator IS DISTINCT FROM 'EmptyOperator' AND EXISTS (
                     SELECT FROM marks m WHERE m.dag_id IN (t.dag_id, '~')
                       AND m.dttm BETWEEN t.updated_at - interval '1 minute' AND t.updated_at
                       AND NOT EXISTS (
@@ -66,7 +69,12 @@ RUNS = text(f"""
                           AND (l.dag_id, l.task_id, l.run_id, l.try_number)
                             = (t.dag_id, t.task_id, t.run_id, t.try_number)
                           AND l.map_index = {MAP_INDEX} AND l.dttm > t.updated_at - interval '1 minute')
-                ) IS TRUE AS marked
+                ) OR t.state = 'skipped' AND EXISTS (
+                    -- Marking a run skips what it had not begun.
+                    SELECT FROM run_marks m WHERE m.dag_id IN (t.dag_id, '~')
+                      AND (m.run_id = t.run_id OR strpos(m.extra, t.run_id) > 0)
+                      AND m.dttm BETWEEN t.updated_at - interval '1 minute' AND t.updated_at
+                )) IS TRUE AS marked
             ) AS task
             WHERE (t.dag_id, t.run_id) = (r.dag_id, r.run_id) AND t.state IS DISTINCT FROM 'removed' AND {CURRENT_TRY}
             GROUP BY task_id
@@ -78,12 +86,19 @@ RUNS = text(f"""
          ORDER BY t.task_id LIMIT 1) AS without_pool
     FROM dag_run r, LATERAL (
         SELECT r.state = 'success' AND EXISTS (
-            SELECT FROM marks m WHERE m.event = ANY(:run_marks) AND m.dag_id IN (r.dag_id, '~')
+            SELECT FROM run_marks m WHERE m.dag_id IN (r.dag_id, '~')
               AND (m.run_id = r.run_id OR strpos(m.extra, r.run_id) > 0)
               AND m.dttm BETWEEN r.queued_at AND r.updated_at
         ) AS marked
     ) AS run
     WHERE r.id = ANY(ARRAY(SELECT id FROM wanted)) AND r.dag_id = ANY(CAST(:among AS text[]))
+""")
+DELETED = text("""
+    SELECT dag_id, logical_date, max(dttm) FROM log l
+    WHERE EXISTS (SELECT FROM log WHERE event = ANY(:deletions) AND dttm > :since)
+      AND dttm > :since AND event = 'running' AND logical_date IS NOT NULL
+      AND NOT EXISTS (SELECT FROM dag_run r WHERE (r.dag_id, r.run_id) = (l.dag_id, l.run_id))
+    GROUP BY dag_id, logical_date
 """)
 EXISTING = text("""
     SELECT dag_id, run_id FROM dag_run
@@ -116,6 +131,11 @@ def runs(
     """Of the DAGs `among`: every run that is under way, and those asked for. One statement, so one moment."""
     asked = {"among": list(among), "ids": list(ids), "whole_dags": list(whole_dags), **_columns(names)}
     return session.execute(RUNS, asked | {"marks": RUN_MARKS + TASK_MARKS, "run_marks": RUN_MARKS}).all()
+
+
+def work_of_deleted_runs(session: Session, since: datetime) -> Sequence[Any]:
+    """DAG, logical date and when a task last began, for runs that did something since then and are gone."""
+    return session.execute(DELETED, {"since": since, "deletions": DELETIONS}).all()
 
 
 def existing_runs(session: Session, names: Collection[RunName]) -> set[RunName]:

@@ -112,6 +112,10 @@ class Changes:
             self._note_skipped(dag_id)
         for dag_id in found.keys() | were_under_way.keys():
             self.tracker.see(dag_id, found[dag_id], were_under_way[dag_id])
+        for dag_id, logical_date, worked_at in run_history.work_of_deleted_runs(self.session, since):
+            if dag_id in self.among:
+                period = self.graph.cadence(dag_id).period_of_date(logical_date)
+                self.tracker.worked_unseen(dag_id, period, worked_at.timestamp())
 
     def _reads(self, rows: Sequence[Any]) -> dict[tuple[str, str], dict[str, Read]]:
         reads: dict[tuple[str, str], dict[str, Read]] = defaultdict(dict)
@@ -144,16 +148,11 @@ class Changes:
                 for place in {*stored, *self.tracker.changed}:
                     run = self.tracker.row(*place).record.run
                     if run and (run.ended or restored) > taken:
-                        self._doubt(*place, Doubt(WAREHOUSE_RESTORED, restored))
+                        self.tracker.doubt(*place, Doubt(WAREHOUSE_RESTORED, restored))
             for dag_id, logical_date in self.session.execute(FORGOTTEN, {"restored_at": restore.restored_at}).all():
                 if dag_id in self.among:
                     period = self.graph.cadence(dag_id).period_of_date(logical_date)
-                    self._doubt(dag_id, period, Doubt(METADATA_RESTORED, restored))
-
-    def _doubt(self, dag_id: str, period: Period, doubt: Doubt) -> None:
-        record = self.tracker.row(dag_id, period).record
-        if record.run and record.run.began < doubt.since:
-            self.tracker.put(dag_id, period, replace(record, doubt=doubt))
+                    self.tracker.doubt(dag_id, period, Doubt(METADATA_RESTORED, restored))
 
 
 def _run(outline: DagOutline, row: Any, reads: dict[str, Read]) -> Run:
@@ -170,5 +169,5 @@ def _run(outline: DagOutline, row: Any, reads: dict[str, Read]) -> Run:
 
 
 def _with_outcome(outline: DagOutline, run: Run) -> Run:
-    skipped = run.state == "success" and not run.marked and run.states(outline.leaves) == {"skipped"}
+    skipped = run.state == "success" and not run.has_marks and run.states(outline.leaves) == {"skipped"}
     return replace(run, state="skipped") if skipped else run

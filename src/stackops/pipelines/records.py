@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from stackkit.links.link import Kind, Link
 
-DELETED = "Its run was deleted before it had ended."
+DELETED = "Its last run was deleted, and how that ended is not known."
 
 
 class Task(NamedTuple):
     states: tuple[str, ...]  # Several if it is mapped.
     began: float | None = None  # None unless it executed.
     ended: float | None = None  # Or when it was given its state without executing.
-    marked: bool = False  # Someone marked it successful.
+    marked: bool = False  # Someone marked it, or its run, successful.
 
 
 class Read(NamedTuple):
@@ -64,6 +64,10 @@ class Run:
         """When the oldest of its work was done."""
         times = [task.began for task in self.tasks.values() if task.began]
         return max(min(times, default=self.ended or self.queued), self.restarted)
+
+    @property
+    def has_marks(self) -> bool:
+        return self.marked or any(task.marked for task in self.tasks.values())
 
     @property
     def cancelled(self) -> bool:

@@ -89,7 +89,7 @@ def period_state(graph: Graph, place: Place, record: Record, results: Results, c
         state, why = "failed", _failure(run, results, hold)
     elif worst and worst.flaw == "stale":
         state, why = "stale", hold or worst
-    elif run.marked or any(task.marked for task in run.tasks.values()):
+    elif run.has_marks:
         state, why = "marked", Finding("", "Someone marked it, or one of its tasks, as successful.")
     elif worst:
         state, why = worst.flaw, worst
@@ -132,9 +132,9 @@ def _ran_early(outline: DagOutline, period: Period, run: Run) -> bool:
 def _own_findings(graph: Graph, place: Place, record: Record, clock: Clock) -> Iterator[Finding]:
     (dag_id, period), run = place, record.run
     outline = graph.outlines[dag_id]
-    if run is None or not run.finished:
+    if run is None:
         return
-    if record.doubt and graph.takes_part(dag_id):
+    if record.doubt and run.began <= record.doubt.since and graph.takes_part(dag_id):
         yield Finding("stale", record.doubt.reason, rerun="due")
     if _ran_early(outline, period, run):
         if (due := outline.periods().due(period).timestamp()) > clock.now:
@@ -150,9 +150,10 @@ def _link_findings(
     graph: Graph, place: Place, run: Run, task_id: str, link: Link, result: LinkResult, clock: Clock
 ) -> Iterator[Finding]:
     outline, states, read = graph.outlines[place[0]], run.states([task_id]), run.read_of(task_id, link)
-    if not run.finished and not (states and states <= {"success", "skipped", "failed"}):
+    tasks_after = outline.tasks_after.get(task_id, ())
+    if not run.finished and not run.states([task_id, *tasks_after]) & {"success", "skipped", "failed"}:
         return  # It has yet to read.
-    if states == {"skipped"} and link.kind == Kind.WAIT_FOR and not read and not run.marked:
+    if states == {"skipped"} and link.kind == Kind.WAIT_FOR and not read and not run.has_marks:
         return  # It lies on a branch that the run did not take.
     if result.verdict == Verdict.BROKEN:
         yield Finding("unknown", result.message, task_id, upstream=link.upstream)
@@ -163,7 +164,7 @@ def _link_findings(
         return
 
     upstream = graph.outlines[link.upstream]
-    read_at = run.read_at(task_id, link, outline.tasks_after.get(task_id, ()))
+    read_at = run.read_at(task_id, link, tasks_after)
     found: dict[tuple[str, str], Finding] = {}
 
     def note(flaw: str, period: Period, words: str, rerun: str = "", at: float = 0) -> None:

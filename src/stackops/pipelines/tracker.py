@@ -17,7 +17,7 @@ from stackkit.periods import Period
 from stackops.pipelines import records
 from stackops.pipelines.graph import Graph, Place
 from stackops.pipelines.outline import BrokenLink
-from stackops.pipelines.records import Record, Run
+from stackops.pipelines.records import Doubt, Record, Run
 from stackops.pipelines.states import Clock, PeriodState, length_of, period_state
 from stackops.pipelines.verdicts import Input, LinkResult, input_of, judge
 
@@ -71,6 +71,18 @@ class Tracker:
             first, last = self._added.get(dag_id, (period.start, period.end))
             self._added[dag_id] = min(first, period.start), max(last, period.end)
         self.judge_again(dag_id, period)
+
+    def doubt(self, dag_id: str, period: Period, doubt: Doubt) -> None:
+        """Unless all of the period has run since."""
+        record = self.row(dag_id, period).record
+        if record.run and record.run.began < doubt.since:
+            self.put(dag_id, period, replace(record, doubt=doubt))
+
+    def worked_unseen(self, dag_id: str, period: Period, at: float) -> None:
+        """A task began at that time, in a run that has been deleted since."""
+        record = self.row(dag_id, period).record
+        if record.finished and (record.finished.ended or 0) < at and not record.doubt:
+            self.doubt(dag_id, period, Doubt(records.DELETED, at))
 
     def judge_again(self, dag_id: str, period: Period) -> None:
         if (dag_id, period) not in self._queued:

@@ -129,7 +129,7 @@ def _task_verdicts(run: Run, task: str) -> list[tuple[Verdict, str]]:
     found = []
     for state in sorted(run.states([task])) or ["none"]:
         verdict, said = VERDICTS.get(state, Verdict.WAITING), _said(state)
-        if run.marked and verdict != Verdict.PASSED:
+        if verdict != Verdict.PASSED and (run.marked or (verdict == Verdict.SKIPPED and run.has_marks)):
             verdict, said = Verdict.PASSED, "was marked successful with its run"
         elif run.finished and verdict == Verdict.WAITING:
             verdict, said = Verdict.FAILED, "did not run"
