@@ -148,7 +148,9 @@ class World:
             if state.ready and place[0] not in self.paused | self.absent:
                 self.queue(place)
                 self.requests.discard(place)
-                tracker.put(*place, replace(record, active=replace(self.runs[place], restarted=self.now), requested=False))
+                tracker.put(
+                    *place, replace(record, active=replace(self.runs[place], restarted=self.now), requested=False)
+                )
                 tracker.settle()
                 started = True
         self.memory.rows.update(tracker.changed)
@@ -166,7 +168,9 @@ class World:
         old, now = self.runs.get(place), self.tick()
         kept = {name: task for name, task in old.tasks.items() if name != only} if only else {}
         tasks = {name: kept.get(name, NOT_STARTED) for name in self.outlines[place[0]].tasks}
-        self.put(place, Run(old.run_id if old else f"run {now}", "queued", now, tasks=tasks, reads=old.reads if old else {}))
+        self.put(
+            place, Run(old.run_id if old else f"run {now}", "queued", now, tasks=tasks, reads=old.reads if old else {})
+        )
 
     def advance(self, place):
         """One step of one run. Returns whether it moved."""
@@ -254,7 +258,9 @@ class World:
                 marked = {self.chance.choice(links): Task(("success",), None, self.now, True)}
                 self.put(place, replace(run, tasks={**run.tasks, **marked}))
             else:
-                left = {name: Task(("skipped",), None, self.now, True) for name, task in run.tasks.items() if not task.ended}
+                left = {
+                    name: Task(("skipped",), None, self.now, True) for name, task in run.tasks.items() if not task.ended
+                }
                 self.put(place, replace(run, state="success", ended=self.now, marked=True, tasks={**run.tasks, **left}))
                 self.accepted.add(place)
 
@@ -280,7 +286,9 @@ class World:
                 task + "'" * own: replace(link, tasks=(new,)) if link.tasks and link.upstream == place[0] else link
                 for task, link in dag.links.items()
             }
-            self.outlines[name] = outline(name, dag.cadence, links, new if own else min(dag.leaves), bool(dag.depends_on_past))
+            self.outlines[name] = outline(
+                name, dag.cadence, links, new if own else min(dag.leaves), bool(dag.depends_on_past)
+            )
         self.edited()
 
     def clean(self, _):

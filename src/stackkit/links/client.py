@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import urljoin
 
 import httpx
-from airflow.sdk.configuration import conf
+from airflow.sdk import conf
 
 from stackkit.links.link import Verdict
 

@@ -112,7 +112,9 @@ AWAKE = text("""
 
 
 def index_changes(session: Session) -> None:
-    session.execute(INDEX)
+    # Even with IF NOT EXISTS, it would wait for a lock that holds up the scheduler.
+    if session.scalar(text("SELECT to_regclass('stackkit_dag_run_updated_at')")) is None:
+        session.execute(INDEX)
 
 
 def changed_runs(session: Session, since: datetime) -> dict[int, datetime]:

@@ -1,13 +1,16 @@
 """The `airflow-keeper` service. Each chore compares state, so a restart or a missed round loses nothing."""
 
 import logging
-import os
 import time
 from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
 from threading import Thread
 
-from stackkit import settings
+from sqlalchemy.exc import OperationalError
+
+from stackkit import alerts, settings
+from stackkit.airflow_compat.databricks_provider import read_connections_from_the_database
 from stackops import errors, liveness
 from stackops.airflow_compat import run_control, run_history
 from stackops.airflow_compat.sessions import new_session
@@ -30,19 +33,35 @@ SOON = 0.5
 
 def repeat(seconds: float, within: float, *chores: Chore, proof: Path | None = None) -> None:
     """A round that takes longer than `within` seconds counts as hung, and gets the service restarted."""
+    fine: dict[Chore, bool] = {}
     while True:
         liveness.beat(chores[0].__name__, within=within + seconds)
-        failed = hurry = False
+        hurry = False
         for chore in chores:
+            name, was_fine, fine[chore] = chore.__name__, fine.get(chore), False
             try:
                 with new_session() as session:
                     hurry |= chore(View(session)) is True
+            except OperationalError:  # Postgres has an alert of its own.
+                log.exception("The chore %s could not use the database, and will be tried again.", name)
             except Exception:
-                failed = True
-                log.exception("The chore %s failed, and will be tried again.", chore.__name__)
-        if proof and not failed:
+                log.exception("The chore %s failed, and will be tried again.", name)
+                subject, advice = (
+                    f"The keeper's chore {name} keeps failing",
+                    "See `docker compose logs airflow-keeper`.",
+                )
+                alerts.send(subject, advice, key=f"keeper/{name}", after=timedelta(minutes=5))
+            else:
+                fine[chore] = True
+                if not was_fine:
+                    alerts.resolve(f"keeper/{name}")
+        if proof and all(fine.values()):
             proof.touch()
         time.sleep(SOON if hurry else seconds)
+
+
+def index_changes(view: View) -> None:
+    run_history.index_changes(view.session)
 
 
 def tidy_backfills(view: View) -> None:
@@ -50,15 +69,13 @@ def tidy_backfills(view: View) -> None:
 
 
 def main() -> None:
-    os.environ["_AIRFLOW_PROCESS_CONTEXT"] = "server"  # Connections come straight from the database.
+    read_connections_from_the_database()
     alerts_service.start()
-    with new_session() as session:
-        run_history.index_changes(session)
     # A thread for each line: a slow server or a long clean-up must not hold up the links.
     for line in [
         (settings.get("INTAKE_WATCH_INTERVAL"), 6 * HOUR, FileWatcher().watch),
         (3, 10 * MINUTE, Reparser().reparse, tidy_backfills, plans.close_finished),
-        (60, 6 * HOUR, fill_gaps, housekeeping.when_due),
+        (60, 6 * HOUR, fill_gaps, index_changes, housekeeping.when_due),
         (20, 6 * HOUR, cancel_unwatched_runs),
     ]:
         Thread(target=repeat, args=line, daemon=True).start()

@@ -9,7 +9,6 @@ from typing import Any
 
 from sqlalchemy import text
 
-from stackkit.periods import Period
 from stackops import progress
 from stackops.airflow_compat import run_history
 from stackops.pipelines.outline import DagOutline

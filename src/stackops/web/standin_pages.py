@@ -3,8 +3,9 @@
 from urllib.parse import quote
 
 import httpx
-from airflow.api_fastapi.core_api.security import GetUserDep
 from fastapi import APIRouter, HTTPException, Request, Response
+
+from stackops.airflow_compat.logins import GetUserDep
 
 router = APIRouter()
 
