@@ -7,6 +7,7 @@ from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
 from airflow.sdk import DAG
 
 import stackkit
+from stackkit.airflow_compat import sensors
 from stackops.pipelines import notes
 from support.pipelines import quiet_dag, work
 
@@ -177,7 +178,10 @@ def test_a_rerun_is_only_asked_for_shows_its_progress_and_runs_each_day_once(pag
     assert page.grid()["plans"] == []
 
 
-def test_d13_a_rerun_takes_the_day_that_a_plain_sensor_really_read(page, pipelines):
+def test_d13_a_rerun_takes_the_day_that_a_plain_sensor_really_read(page, pipelines, monkeypatch):
+    monkeypatch.setattr(ExternalTaskSensor, "template_fields", list(ExternalTaskSensor.template_fields))
+    monkeypatch.setattr(ExternalTaskSensor, sensors.FIELD, None, raising=False)
+    sensors.serialize_execution_delta()  # As the DAG processor does.
     page.add("plain", lambda: ExternalTaskSensor(task_id="w", external_dag_id="orders", execution_delta=timedelta(1)))
     page.run("orders", day="2020-03-01")
     page.run("orders", "plain")
