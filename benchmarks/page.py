@@ -106,7 +106,11 @@ def _measure(server: Any, action: Callable[[], Any], times: int) -> tuple[float,
 
 
 @pytest.mark.parametrize("days", [MONTH, THREE_YEARS])
-def test_page_and_idle_keeper(pipelines: Any, postgres_container: Any, days: int) -> None:
+def test_page_and_idle_keeper(
+    pipelines: Any, postgres_container: Any, monkeypatch: Any, tmp_path: Path, days: int
+) -> None:
+    monkeypatch.setattr("stackops.alerts.health.MARKS", tmp_path)  # There are no services to be healthy.
+    monkeypatch.setattr("stackops.alerts.health.ALWAYS", {})
     server, today = postgres_container[0], datetime.now(UTC).date()
     pipelines.add(*_dags(first := today - timedelta(days=days)))
     pipelines.metadata.sql(FILL.format(first=first, last=today - timedelta(days=1)))
@@ -124,6 +128,7 @@ def test_page_and_idle_keeper(pipelines: Any, postgres_container: Any, days: int
     idle_costs[days] = _measure(server, minute, 3)[1]
     print(f"  the page's grid of 28 days: {page:.2f} s ({page_cpu:.2f} s of CPU), the median of 7")
     print(f"  an idle minute of the keeper: {idle_costs[days]:.2f} s of CPU, the median of 3")
+    assert pipelines.metadata.sql("SELECT subject FROM stackkit.alerts") == []
     assert idle_costs[days] <= IDLE_TARGET * idle_costs[MONTH]
     assert page <= PAGE_TARGET
 

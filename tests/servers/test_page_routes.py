@@ -103,6 +103,12 @@ def test_a_wait_is_traced_to_the_day_with_no_run_and_stops_at_a_hidden_dag(page,
     assert "orders" not in page.get("grid", first=DAY, last=DAY).text
 
 
+def test_a_link_to_a_dag_that_does_not_exist_says_so(page):
+    page.add("typo", lambda: stackkit.wait_for("<nothing>", task_id="wait"))
+    page.run("typo")
+    assert page.cell("typo")["reason"].startswith("There is no DAG '<nothing>'.")
+
+
 def test_marked_unknown_incomplete_and_left_out_show_in_their_cells(page, pipelines):
     page.add("week", lambda: stackkit.wait_for("orders", window=timedelta(days=7), allow_gaps=True))
     pipelines.failing = {("orders", "2020-03-01")}

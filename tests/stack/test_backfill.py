@@ -82,9 +82,9 @@ def test_a_day_of_an_hourly_dag_is_all_its_hours(stack):
 
 
 def test_ctrl_c_detaches_the_plan_goes_on_and_the_same_command_attaches_again(stack):
-    days = ("2003-04-01", "2003-04-06")
+    days = ("2003-04-01", "2003-04-09")
     with start(stack, "top", *days) as first:
-        read_until(first, "6 of 6 to run")
+        read_until(first, "9 of 9 to run")
         first.send_signal(signal.SIGINT)
         read_until(first, "Detached")
     with start(stack, "top", *days) as second:
@@ -92,7 +92,7 @@ def test_ctrl_c_detaches_the_plan_goes_on_and_the_same_command_attaches_again(st
         second.kill()
     stack.wait_for_day("top", days[1])
     settle(stack, ["top"], *days)
-    assert [times_run(stack, ["top"], f"2003-04-0{day}") for day in range(1, 7)] == [{"top": ONCE}] * 6
+    assert [times_run(stack, ["top"], f"2003-04-0{day}") for day in range(1, 10)] == [{"top": ONCE}] * 9
 
 
 def test_a_day_whose_upstream_has_no_run_is_named_and_goes_on_once_that_has_run(stack):
