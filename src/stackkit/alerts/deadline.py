@@ -7,8 +7,7 @@ import logging
 from datetime import datetime, timedelta
 from typing import Any
 
-from airflow.sdk.definitions.callback import AsyncCallback
-from airflow.sdk.definitions.deadline import BaseDeadlineReference, DeadlineAlert
+from airflow.sdk import AsyncCallback, BaseDeadlineReference, DeadlineAlert
 
 from stackkit.airflow_compat.alerts import queued_unless_backfill
 from stackkit.alerts.sending import on_stack
