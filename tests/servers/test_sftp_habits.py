@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
+from airflow.sdk.exceptions import AirflowFailException
 
 from stackkit.intake import ledger
 from stackkit.intake.fetch import fetch
@@ -287,3 +288,11 @@ def test_f8_a_server_may_ask_for_key_and_password_together(tmp_path, monkeypatch
 
         monkeypatch.setenv("AIRFLOW_CONN_SFTP_DEFAULT", connection_from_settings(server, SFTP_PASSWORD="sesame"))
         assert "sales" in asyncio.run(log_in())
+
+
+def test_a_wildcard_in_a_folder_that_cannot_be_listed_says_so(sftp_server):
+    with sftp_server.client() as client:
+        client.mkdir(f"/sales/{DAY}", 0o300)
+
+    with pytest.raises(AirflowFailException, match=f"denies access to a listing of /sales/{DAY}"):
+        Task(source=replace(ORDERS, path="/sales/%Y-%m-%d/*.csv", several="newest")).start()

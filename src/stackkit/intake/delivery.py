@@ -89,6 +89,8 @@ class Finder:
                 self._listings[folder] = await self.store.names(folder)
             except Absent:
                 self._listings[folder] = []
+            except Forbidden as error:
+                self._listings[folder], self.denial = [], str(error)
         start = re.split(r"[*?]", pattern)[0]
         names = {name.removesuffix(".gz") for name in self._listings[folder] if name.startswith(start)}
         paths = [

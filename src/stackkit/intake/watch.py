@@ -19,7 +19,7 @@ from stackkit.intake.ledger import HELD, TO_RUN, LedgerEntry
 from stackkit.intake.location import ExpectedFile
 from stackkit.intake.replacing import accepted_version, objection, same_content
 from stackkit.intake.stores import open_store
-from stackkit.intake.stores.base import Denied, Forbidden, Unreachable
+from stackkit.intake.stores.base import Denied, Forbidden, Store, Unreachable
 from stackkit.intake.versions import Version
 
 NOT_FETCHED = ("incomplete", "unreadable")
@@ -66,9 +66,11 @@ class SourceWatcher:
                 if errors == MOST_ERRORS or (number > len(recent) and time.monotonic() > stop_at):
                     break
                 try:
-                    known = versions.of(db, expected)
+                    known, entries = versions.of(db, expected), ledger.entries(db, expected)
                     delivery = await finder.find(expected, known[-1].files if known else ())
-                    settled = await self._compare(db, finder, expected, delivery, is_recent)
+                    reread = bool(delivery and known and self._reread_is_due(delivery, known[-1], is_recent))
+                    is_calm = not (reread or _is_news(delivery, known, entries) or _needs_review(known, entries))
+                    settled = is_calm or await self._compare(db, finder.store, expected, delivery, reread)
                 except Unreachable as error:
                     errors, result.error = errors + 1, result.error or error
                 else:
@@ -78,45 +80,40 @@ class SourceWatcher:
             raise Denied(finder.denial)
 
     async def _compare(
-        self, db: Connection, finder: Finder, expected: ExpectedFile, delivery: Delivery | None, is_recent: bool
+        self, db: Connection, store: Store, expected: ExpectedFile, delivery: Delivery | None, reread: bool
     ) -> bool:
         """Bring the ledger up to date with the store. False if that has to wait."""
-        error = None
         with db.transaction():
             if not ledger.try_lock(db, expected):
                 return False  # A run is loading it.
-            last, newest = ledger.last(db, expected), next(reversed(versions.of(db, expected)), None)
-            # An entry of release 0.1 may be about a file of which there is no version.
-            stamp = last.stamp if last and last.stamp and not last.version_id else newest and newest.stamp
-            unsure = bool(last and last.outcome in ("missing", *NOT_FETCHED))
-            is_news = bool(delivery and (delivery.stamp != stamp or unsure))
+            known = versions.of(db, expected)
+            is_news = _is_news(delivery, known, ledger.entries(db, expected))
             if delivery and is_news and self._timer.remaining(delivery, expected.quiet):
                 return False
-            if delivery and delivery.lacks:
-                if any(stamp_of(file) not in (stamp or "") for file in delivery.files) and newest:
-                    self._record(db, expected, "incomplete", None, f"{delivery.lacks} Nothing new was loaded.")
-                    return True
-                is_news = False
-            elif delivery and (is_news or self._reread_is_due(delivery, newest, is_recent)):
-                try:
-                    if not await receive(db, finder.store, expected, delivery, self._timer, renew=False):
+            try:
+                if delivery and delivery.lacks:
+                    # A set from which files have only been removed is being tidied away, and is no news.
+                    if known and any(stamp_of(file) not in known[-1].stamp for file in delivery.files):
+                        self._record(db, expected, "incomplete", None, f"{delivery.lacks} Nothing new was loaded.")
+                        return True
+                    is_news = False
+                elif delivery and (is_news or reread):
+                    if not await receive(db, store, expected, delivery, self._timer, renew=False):
                         return False
-                except Forbidden as denial:
-                    self._record(db, expected, "unreadable", None, str(denial))
-                    return True
-                except Unreachable as outage:
-                    error = outage  # What was read whole before it is committed.
-            if delivery:
-                self._timer.forget(delivery)
-            if not error:
-                self._review(db, expected, is_news or bool(last and last.outcome in NOT_FETCHED))
-        if error:
-            raise error
-        return True
+                    self._timer.forget(delivery)
+            except Forbidden as denial:
+                self._record(db, expected, "unreadable", None, str(denial))
+                return True
+            except Unreachable as error:
+                outage = error  # Raised after the commit, which keeps what was read whole before it.
+            else:
+                self._review(db, expected, is_news)
+                return True
+        raise outage
 
-    def _reread_is_due(self, delivery: Delivery, newest: Version | None, is_recent: bool) -> bool:
+    def _reread_is_due(self, delivery: Delivery, newest: Version, is_recent: bool) -> bool:
         """SFTP shows only size and date, and `put -p` can leave both as they were."""
-        if not newest or all(file.tag for file in delivery.files):
+        if all(file.tag for file in delivery.files):
             return False
         now = datetime.now(UTC)
         unread, age = (now - newest.read_at).total_seconds(), (now - newest.received_at).total_seconds()
@@ -127,12 +124,14 @@ class SourceWatcher:
         self._old_rereads -= 1
         return True
 
-    def _review(self, db: Connection, expected: ExpectedFile, touched: bool) -> None:
+    def _review(self, db: Connection, expected: ExpectedFile, is_news: bool) -> None:
         """Say in the ledger what the current version amounts to, once."""
-        version, entries = versions.current(versions.of(db, expected)), ledger.entries(db, expected)
-        if version and (touched or all(entry.version_id != version.id for entry in entries)):
+        known, entries = versions.of(db, expected), ledger.entries(db, expected)
+        if not (is_news or _needs_review(known, entries)):
+            return
+        if version := versions.current(known):
             self._record(db, expected, *_judge(db, expected, version, entries))
-        elif touched:
+        else:
             self._record(db, expected, "unchanged", None, f"{expected.path} has left the server.")
 
     def _record(
@@ -146,6 +145,20 @@ class SourceWatcher:
         run_said_so = last and last.outcome in ledger.BY_RUNS and detail in (last.detail or "")
         if outcome in HELD and not (said_before or run_said_so):
             alerts.send(f"{HELD[outcome]}: {version.name if version else expected.path}", detail, dag_id=self.dag_id)
+
+
+def _is_news(delivery: Delivery | None, known: Sequence[Version], entries: Sequence[LedgerEntry]) -> bool:
+    last, stamp = entries[0] if entries else None, known[-1].stamp if known else None
+    if last and last.stamp and not last.version_id:  # Release 0.1 noted files of which there is no version.
+        stamp = last.stamp
+    return bool(delivery and (delivery.stamp != stamp or (last and last.outcome in ("missing", *NOT_FETCHED))))
+
+
+def _needs_review(known: Sequence[Version], entries: Sequence[LedgerEntry]) -> bool:
+    """A task fetched a version and then died, or what could not be fetched may be gone."""
+    version = versions.current(known)
+    is_unrecorded = version and all(entry.version_id != version.id for entry in entries)
+    return bool(is_unrecorded or (entries and entries[0].outcome in NOT_FETCHED))
 
 
 def _judge(
