@@ -61,12 +61,12 @@ class Progress:
 
     def _changes(self, dag: Dag) -> list[str]:
         # One reason for each DAG: the periods behind the first mostly wait for the same thing.
-        awaited, lines = _awaited(dag), []
+        awaited, lines = (_awaited(dag) or {}).get("start"), []
         for period in dag["periods"]:
             key = dag["dag_id"], period["start"]
             plain = f"{period['label']} {word(period)}"
-            line = _line(period) if period is awaited else plain
-            before = self.shown.setdefault(key, "" if period is awaited else plain)
+            line = _line(period) if period["start"] == awaited else plain
+            before = self.shown.setdefault(key, "" if period["start"] == awaited else plain)
             if not before.startswith(line):
                 self.shown[key] = line
                 lines.append(f"{dag['dag_id']} {line}")
