@@ -60,6 +60,7 @@ def test_no_private_name_of_airflow_is_imported():
     assert [file for file in found if file.endswith("/private.py")] == []
 
 
+@pytest.mark.slow
 def test_no_sql_names_a_table_of_airflow(tables_in):
     assert tables_in("SELECT 1 FROM stackkit.progress JOIN\n  dag_run r USING (dag_id)") == ["dag_run"]
 
