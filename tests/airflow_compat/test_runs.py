@@ -52,7 +52,7 @@ def test_the_events_of_marks_and_deletions_are_those_that_the_rest_api_logs():
     }
     ours = {*run_history.RUN_MARKS, *run_history.TASK_MARKS, *run_history.DELETIONS}
     assert logged - ours <= {"delete_task_instance"}
-    assert ours <= logged
+    assert ours - logged <= {"bulk_task_instances"}
 
 
 def test_a_mark_on_a_finished_run_is_a_change_and_no_execution(sales):
@@ -66,6 +66,18 @@ def test_a_mark_on_a_finished_run_is_a_change_and_no_execution(sales):
     assert run_history.changed_runs(sales.session, since).keys() == {run.id}
     states, began, ended, marked = only_run(sales).tasks["load"]
     assert (states, began, marked, ended > since.timestamp()) == (["success"], None, True, True)
+
+
+@pytest.mark.parametrize(
+    ("logged", "marked"),
+    [("running success", False), ("running deferred", False), ("running", True), ("running failed", True)],
+)
+def test_without_an_event_a_mark_is_told_by_what_the_worker_logged(sales, logged, marked):
+    run = sales.add_run("sales", DATE, "running")
+    task = sales.set_task(run, "load", "running")
+    sales.session.add_all(Log(event=event, task_instance=task) for event in logged.split())
+    sales.set_task(run, "load", "success")
+    assert only_run(sales).tasks["load"][3] is marked
 
 
 def test_a_pool_that_does_not_exist_is_found(sales):

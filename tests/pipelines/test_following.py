@@ -139,6 +139,15 @@ def test_d6_a_marked_rerun_stays_marked_until_the_next_change(pair):
     assert backfill(pair, "sales", D1, rerun=True) == [("sales", D1), ("report", D1)]
 
 
+def test_d6_tasks_of_a_rerun_that_are_marked_with_no_trace_in_the_audit_log_show_so(pair):
+    pair.clear("sales", D1)
+    pair.work()
+    pair.keep()
+    pair.metadata.sql("UPDATE task_instance SET state = 'success' WHERE dag_id = 'report'")
+    pair.settle()
+    assert pair.state("report", D1).state == "marked"
+
+
 def test_marking_a_failed_task_lets_its_readers_go_on(pipelines):
     pipelines.add(source(), reader("report", "sales", "work"))
     pipelines.failing.add(("sales", D1))

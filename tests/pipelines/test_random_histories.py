@@ -2,7 +2,7 @@
 
 import pytest
 
-from stackops.pipelines import records, states, tracker
+from stackops.pipelines import findings, records, tracker
 from stackops.pipelines.graph import Graph
 from support.pipelines_model import World
 
@@ -67,7 +67,7 @@ def test_a_thousand_histories(hundred):
 FAULTS = {
     "readers are not told": (tracker.Tracker, "_tell_readers", lambda *_: None),
     "a run is taken to have read at its end": (records.Run, "read_at", lambda run, *_: run.ended or run.queued),
-    "staleness stops at the first reader": (states, "_is_plain", lambda seen: seen.verdict == "passed"),
+    "staleness stops at the first reader": (findings, "_is_plain", lambda seen: seen.verdict == "passed"),
     "a deleted run is taken not to have run": (tracker.Tracker, "worked_unseen", lambda *_: None),
     "windows are ignored": (Graph, "_window", lambda *_: None),
     "an absent DAG is not noticed": (Graph, "_basis", lambda *_: []),

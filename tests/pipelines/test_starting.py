@@ -62,6 +62,17 @@ def test_w2_a_backfill_of_a_failed_day_gets_the_slot_too(pipelines):
     assert backfill(pipelines, "balance", D1) == [("balance", D1), ("balance", D2)]
 
 
+def test_w2_a_backfill_is_blocked_by_a_failed_run_that_is_not_the_day_before(pipelines):
+    with quiet_dag("balance") as dag:
+        work(depends_on_past=True)
+    pipelines.add(dag)
+    pipelines.failing.add(("balance", D1))
+    backfill(pipelines, "balance", D1)
+    plan = order(pipelines, "balance", D4)
+    assert pipelines.settle() == []
+    assert "failed in the earlier run backfill__2020-01-01" in status(pipelines, plan)["blocked_by"]["reason"]
+
+
 def test_reruns_keep_a_slot_free_for_the_scheduler_and_their_tasks_give_way(pipelines):
     pipelines.add(source(max_active_runs=3, first_day=datetime.now(UTC).date() - DAY))
     order(pipelines, "sales", D1, D4)

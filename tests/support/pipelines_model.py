@@ -10,10 +10,10 @@ from functools import cache
 
 from stackkit.links.link import Kind, Link, Verdict
 from stackkit.periods import Cadence
+from stackops.pipelines.findings import Clock
 from stackops.pipelines.graph import Graph
 from stackops.pipelines.outline import DagOutline
 from stackops.pipelines.records import Read, Run, Task
-from stackops.pipelines.states import Clock
 from stackops.pipelines.tracker import NO_ROW, Tracker
 
 DAY = timedelta(days=1)
@@ -316,7 +316,7 @@ class World:
         ]
 
     def right(self):
-        """The periods that hold what they would if all were computed now. A mark vouches for a period to its readers."""
+        """The periods that hold what they would if all were computed now. To its readers, a mark vouches for one."""
         found = set()
         for place in self.places:
             saw = self.saw.get(place)

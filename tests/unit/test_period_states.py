@@ -6,11 +6,12 @@ from datetime import date, timedelta
 import pytest
 
 from stackkit.periods import Cadence
+from stackops.pipelines.findings import Clock
 from stackops.pipelines.graph import Graph
 from stackops.pipelines.outline import DagOutline
 from stackops.pipelines.records import Record, Run, Task
 from stackops.pipelines.starting import room
-from stackops.pipelines.states import Clock, PeriodState, period_state
+from stackops.pipelines.states import PeriodState, period_state
 
 DAILY = Cadence("0 0 * * *")
 FRIDAY = DAILY.period_of_day(date(2024, 5, 3))

@@ -102,7 +102,7 @@ def test_no_match_is_offered_when_none_is_near():
 
 def test_a_schedule_without_periods_breaks_only_the_link():
     outline = DagOutline.of(stored(DAG("odd", schedule=7 * HOUR)))
-    with pytest.raises(BrokenLink, match="odd: The schedule"):
+    with pytest.raises(BrokenLink, match="odd: The periods of the schedule"):
         outline.periods()
 
 

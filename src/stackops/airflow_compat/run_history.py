@@ -15,9 +15,10 @@ RunName = tuple[str, str]  # dag_id and run_id
 CURRENT_TRY = "t.working_set IS TRUE" if versions.is_at_least(3, 4) else "true"
 MAP_INDEX = "t.region_index" if versions.is_at_least(3, 4) else "t.map_index"
 
-# A mark leaves no trace on the run itself. The audit log has these events, named after the REST API's functions.
+# A mark leaves no trace on the row itself. The audit log has these events, named after the REST API's functions.
 RUN_MARKS = ["patch_dag_run", "bulk_dag_runs"]
 TASK_MARKS = ["patch_task_instance", "patch_task_group_instances", "bulk_task_instances"]
+JUST_BEFORE = "m.dttm BETWEEN t.updated_at - interval '1 minute' AND t.updated_at"
 DELETIONS = ["delete_dag_run", "bulk_dag_runs"]
 
 # Without it, finding the few runs that have changed means reading all of them.
@@ -34,6 +35,25 @@ CHANGED = text("""
                 SELECT FROM log WHERE event = ANY(:task_marks) AND dttm > :since AND dag_id IN (d.dag_id, '~'))))
     ) AS changes GROUP BY id
 """)
+
+# A worker logs how each try ends, so a success that it did not log is a mark. But a trigger can end a deferred task
+# with no log, and marking many tasks at once logs no event.
+TASK_WAS_MARKED = f"""
+    CASE WHEN t.state = 'success' AND t.operator IS DISTINCT FROM 'EmptyOperator' THEN t.try_number = 0 OR (
+        SELECT CASE
+            WHEN bool_or(event = 'success' AND dttm > t.updated_at - interval '1 minute') THEN false
+            WHEN EXISTS (SELECT FROM marks m WHERE m.dag_id IN (t.dag_id, '~') AND {JUST_BEFORE}) THEN true
+            WHEN bool_or(event = 'failed') THEN true
+            ELSE bool_or(event = 'running') AND NOT bool_or(event IN ('success', 'deferred'))
+        END
+        FROM log l WHERE (l.dag_id, l.task_id, l.run_id, l.map_index, l.try_number)
+                       = (t.dag_id, t.task_id, t.run_id, {MAP_INDEX}, t.try_number)
+                     AND l.dttm >= coalesce(t.queued_dttm, l.dttm))
+    WHEN t.state = 'skipped' THEN EXISTS (  -- Marking a run skips what it had not begun.
+        SELECT FROM run_marks m WHERE m.dag_id IN (t.dag_id, '~') AND {JUST_BEFORE}
+           AND (m.run_id = t.run_id OR strpos(m.extra, t.run_id) > 0))
+    END
+"""
 
 # A worker's clock may be off, so its times are held between two that the servers wrote.
 RUNS = text(f"""
@@ -60,22 +80,7 @@ RUNS = text(f"""
                     WHEN t.state IN ('success', 'failed') THEN greatest(t.queued_dttm, least(t.end_date, t.updated_at))
                     WHEN t.state IN ('skipped', 'upstream_failed') THEN least(t.updated_at, r.end_date)
                 END)) AS ended
-            FROM task_instance t, LATERAL (
-                SELECT (t.state = 'success' AND t.operator IS DISTINCT FROM 'EmptyOperator' AND EXISTS (
-                    SELECT FROM marks m WHERE m.dag_id IN (t.dag_id, '~')
-                      AND m.dttm BETWEEN t.updated_at - interval '1 minute' AND t.updated_at
-                      AND NOT EXISTS (
-                        SELECT FROM log l WHERE l.event = 'success' AND l.dttm >= coalesce(t.queued_dttm, l.dttm)
-                          AND (l.dag_id, l.task_id, l.run_id, l.try_number)
-                            = (t.dag_id, t.task_id, t.run_id, t.try_number)
-                          AND l.map_index = {MAP_INDEX} AND l.dttm > t.updated_at - interval '1 minute')
-                ) OR t.state = 'skipped' AND EXISTS (
-                    -- Marking a run skips what it had not begun.
-                    SELECT FROM run_marks m WHERE m.dag_id IN (t.dag_id, '~')
-                      AND (m.run_id = t.run_id OR strpos(m.extra, t.run_id) > 0)
-                      AND m.dttm BETWEEN t.updated_at - interval '1 minute' AND t.updated_at
-                )) IS TRUE AS marked
-            ) AS task
+            FROM task_instance t, LATERAL (SELECT ({TASK_WAS_MARKED}) IS TRUE AS marked OFFSET 0) AS task
             WHERE (t.dag_id, t.run_id) = (r.dag_id, r.run_id) AND t.state IS DISTINCT FROM 'removed' AND {CURRENT_TRY}
             GROUP BY task_id
         ) AS each_task) AS tasks,
@@ -83,7 +88,14 @@ RUNS = text(f"""
          FROM task_instance t LEFT JOIN slot_pool p USING (pool)
          WHERE r.state = 'running' AND (t.dag_id, t.run_id) = (r.dag_id, r.run_id) AND t.state = 'scheduled'
            AND (p.slots IS NULL OR p.slots BETWEEN 0 AND t.pool_slots - 1) AND {CURRENT_TRY}
-         ORDER BY t.task_id LIMIT 1) AS without_pool
+         ORDER BY t.task_id LIMIT 1) AS without_pool,
+        (SELECT jsonb_build_array(earlier.run_id, array_agg(t.task_id)) FROM task_instance t, (
+            SELECT run_id FROM dag_run  -- The one that depends_on_past goes by.
+            WHERE r.state = 'running' AND dag_id = r.dag_id AND logical_date < r.logical_date AND run_type <> 'manual'
+            ORDER BY logical_date DESC LIMIT 1) AS earlier
+         WHERE (t.dag_id, t.run_id) = (r.dag_id, earlier.run_id) AND t.state IN ('failed', 'upstream_failed')
+           AND {CURRENT_TRY}
+         GROUP BY earlier.run_id) AS failed_before
     FROM dag_run r, LATERAL (
         SELECT r.state = 'success' AND EXISTS (
             SELECT FROM run_marks m WHERE m.dag_id IN (r.dag_id, '~')

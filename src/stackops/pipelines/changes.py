@@ -9,11 +9,12 @@ from typing import Any
 
 from sqlalchemy import text
 
+from stackkit.links.link import Verdict
 from stackops import progress
 from stackops.airflow_compat import run_history
+from stackops.pipelines.findings import Clock
 from stackops.pipelines.outline import DagOutline
 from stackops.pipelines.records import Doubt, Read, Run
-from stackops.pipelines.states import Clock
 from stackops.pipelines.store import BEGINNING, Store, tasks_of
 from stackops.pipelines.tracker import Tracker
 
@@ -155,16 +156,26 @@ class Changes:
 
 
 def _run(outline: DagOutline, row: Any, reads: dict[str, Read]) -> Run:
-    obstacle = ""
+    tasks = tasks_of(row.tasks)
+    for name, read in reads.items():
+        if name in tasks and tasks[name].states == ("success",) and read.verdict != Verdict.PASSED:
+            tasks[name] = tasks[name]._replace(marked=True)
+    queued = row.queued_at.timestamp() if row.queued_at else 0
+    ended = row.ended_at.timestamp() if row.state in ("success", "failed") else None
+    run = Run(row.run_id, row.state, queued, ended, tasks, reads, row.marked)
+    return _with_outcome(outline, replace(run, obstacle=_obstacle(outline, row, run)))
+
+
+def _obstacle(outline: DagOutline, row: Any, run: Run) -> str:
     if row.without_pool:
         task, pool, slots = row.without_pool
         lack = "does not exist" if slots is None else f"has too few slots ({slots})"
-        obstacle = f"Its task {task} cannot start: the pool {pool!r} {lack}. See Admin > Pools."
-    queued = row.queued_at.timestamp() if row.queued_at else 0
-    ended = row.ended_at.timestamp() if row.state in ("success", "failed") else None
-    return _with_outcome(
-        outline, Run(row.run_id, row.state, queued, ended, tasks_of(row.tasks), reads, row.marked, obstacle)
-    )
+        return f"Its task {task} cannot start: the pool {pool!r} {lack}. See Admin > Pools."
+    earlier_run, failed = row.failed_before or ("", [])
+    for task in sorted(outline.depends_on_past.intersection(failed)) if outline.catches_up else ():
+        if run.states([task]) == {"none"}:
+            return f"Its task {task} has depends_on_past, and failed in the earlier run {earlier_run}."
+    return ""
 
 
 def _with_outcome(outline: DagOutline, run: Run) -> Run:

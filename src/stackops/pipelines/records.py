@@ -116,7 +116,9 @@ def updated(record: Record, runs: Iterable[Run], now: float) -> Record:
     finished, doubt = record.finished, record.doubt
     for run in seen:
         newer = not finished or run.run_id == finished.run_id or (run.ended or 0) >= (finished.ended or 0)
-        if run.finished and newer and not (finished and run.cancelled):
+        # The keeper's own re-run counts even so, or it would be started again and again.
+        changed_nothing = finished and run.cancelled and run.restarted < (finished.ended or 0)
+        if run.finished and newer and not changed_nothing:
             finished = run
     if record.active and record.finished and record.active.run_id not in {run.run_id for run in seen}:
         doubt = Doubt(DELETED, now)
@@ -135,4 +137,10 @@ def _continued(record: Record, run: Run) -> Run:
                 # `airflow db clean` can remove the tasks of a run that it keeps.
                 state = known.state if known.state == "skipped" and run.state == "success" else run.state
                 run = replace(run, state=state, tasks={**known.tasks, **run.tasks}, length=known.length or run.length)
-    return run
+    # A task that has succeeded, but not executed since the keeper cleared it, was marked.
+    marked = {
+        name: task._replace(marked=True)
+        for name, task in run.tasks.items()
+        if task.states == ("success",) and task.began and task.began < run.restarted
+    }
+    return replace(run, tasks={**run.tasks, **marked}) if marked else run

@@ -177,7 +177,7 @@ def _add_followers(
                 if tracker.row(reader, period).record.finished:
                     seen.add((reader, period))
                     todo.append((reader, period))
-                    roles[reader][period] = "run" if plain and not view.entry(reader).paused else "follows"
+                    roles[reader][period] = "run" if plain and not view.entry(reader).stopped else "follows"
 
 
 def _due(view: View, dag_id: str, periods: Iterable[Period]) -> set[Period]:

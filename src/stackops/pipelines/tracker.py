@@ -15,10 +15,11 @@ from typing import NamedTuple, Protocol
 from stackkit.links.link import Link, Verdict
 from stackkit.periods import Period
 from stackops.pipelines import records
+from stackops.pipelines.findings import Clock, length_of
 from stackops.pipelines.graph import Graph, Place
 from stackops.pipelines.outline import BrokenLink
 from stackops.pipelines.records import Doubt, Record, Run
-from stackops.pipelines.states import Clock, PeriodState, length_of, period_state
+from stackops.pipelines.states import PeriodState, period_state
 from stackops.pipelines.verdicts import Input, LinkResult, input_of, judge
 
 log = logging.getLogger(__name__)

@@ -87,7 +87,8 @@ def judge(
     named = [pair for pair in counted if pair[1].verdict == verdict]
     message = f"There is nothing of {upstream.dag_id} to wait for."
     if named:
-        message = sentence(upstream, *named[0], more=len(named) - 1)
+        more = f" (and {len(named) - 1} more)" if len(named) > 1 else ""
+        message = named[0][1].words.format(name_of(upstream, named[0][0])) + f"{more}."
     return LinkResult(
         verdict,
         f"Waiting: {message}" if verdict == Verdict.WAITING else message,
@@ -96,10 +97,6 @@ def judge(
         len(read) - len(inputs),
         frozenset(gaps),
     )
-
-
-def sentence(upstream: DagOutline, period: Period, seen: Input, more: int = 0) -> str:
-    return seen.words.format(name_of(upstream, period)) + (f" (and {more} more)." if more else ".")
 
 
 def name_of(outline: DagOutline, period: Period) -> str:
