@@ -1,4 +1,4 @@
-"""Arguments for a DAG that works in business days: `DAG("sales", **stackkit.daily())`."""
+"""Arguments for a DAG that works in business days: `DAG("orders", **stackkit.daily())`."""
 
 import json
 import os

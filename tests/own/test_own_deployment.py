@@ -8,7 +8,8 @@ import pytest
 from support.deployment import Deployment
 from support.installing import build_wheel, install, run
 from support.isolation import ROOT
-from support.sales import assert_invariant, week_of_sales
+from support.sales import WRONG_CUSTOMERS
+from support.week import rows_in, rows_loaded, week_of_sales
 
 pytestmark = [pytest.mark.long, pytest.mark.stack]
 
@@ -24,7 +25,7 @@ def own(request, tmp_path_factory):
     package = build_wheel(ROOT, folder / "dist") if request.param == "wheel" else f"git+{ROOT.as_uri()}"
     command = install(package, folder / "venv")
     run(command, "init", "pipelines", cwd=folder)
-    deployment = Deployment(folder / "pipelines", source=None)
+    deployment = Deployment(folder / "pipelines", source=None, SALES_CLOSED_DAYS="Sat")
     try:
         run(command, "up", cwd=deployment.root)
         yield deployment
@@ -79,10 +80,12 @@ def test_the_made_up_rows_can_be_removed(own):
     assert own.sql("SELECT 1 FROM sales UNION ALL SELECT 1 FROM customers") == []
 
 
-def test_a_week_of_files(own):
-    """With WEEK_OF_SALES=FOLDER, the sales files in that folder."""
+def test_the_main_job_on_a_week_of_files(own, tmp_path):
     files = week_of_sales()
-    own.upload_all({f"sales_{day}.csv": content for day, content in files.items()})
-    with own.changed_settings(SALES_CLOSED_DAYS="Sat"):
-        own.cli("backfill", "customers", "--from", min(files), "--to", max(files), "--upstream", "--rerun")
-    assert_invariant(own, files)
+    for day, content in files.items():
+        (tmp_path / f"sales_{day}.csv").write_bytes(content)
+    assert own.cli("read", tmp_path / f"sales_{min(files)}.csv").stdout
+    own.cli("upload", *tmp_path.iterdir())
+    own.cli("backfill", "customers", "--from", min(files), "--to", max(files), "--upstream", "--rerun")
+    assert rows_loaded(own, files) == rows_in(files)
+    assert own.sql(WRONG_CUSTOMERS) == []

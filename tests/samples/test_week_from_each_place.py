@@ -1,21 +1,13 @@
-"""The sample `sales` with its files on S3, in a folder and on SFTP, on the real stack.
+"""The sample `sales` with its files on S3, in a folder and on SFTP, on the real stack."""
 
-SALES_WEEK_DIR may name a folder with a week of real sales_YYYY-MM-DD.csv files. Else they are made up, for May 2012.
-"""
-
-import csv
-import io
-import os
 from contextlib import contextmanager
-from datetime import date
-from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
 from support.s3 import connection_in, s3_beside
-from support.sales import WRONG_CUSTOMERS, sales_file
+from support.sales import WRONG_CUSTOMERS
 from support.waiting import wait_until
+from support.week import rows_in, rows_loaded, week_of_sales
 
 pytestmark = [pytest.mark.long, pytest.mark.disruptive]
 ON_SFTP = "/sales/sales_%Y-%m-%d.csv"
@@ -24,40 +16,7 @@ ON_SFTP = "/sales/sales_%Y-%m-%d.csv"
 @pytest.fixture(scope="module")
 def files():
     """By day. Each place takes over the week as the one before it corrected it."""
-    if folder := os.environ.get("SALES_WEEK_DIR"):
-        real = {date.fromisoformat(path.stem[6:]): path.read_bytes() for path in Path(folder).glob("sales_*.csv")}
-        assert real, f"{folder} has no sales_YYYY-MM-DD.csv"
-        return real
-    days = [date(2012, 5, number) for number in (7, 8, 9, 10, 11, 13)]  # The shop is closed on Saturday.
-    return {day: sales_file(day) for day in days}
-
-
-def rows_in(files):
-    return sorted(
-        (
-            str(day),
-            row["InvoiceNo"],
-            row["StockCode"],
-            row["Description"].strip(),
-            int(row["Quantity"]),
-            Decimal(row["UnitPrice"]),
-            row["CustomerID"].removesuffix(".0"),
-            row["Country"],
-        )
-        for day, content in files.items()
-        for row in csv.DictReader(io.StringIO(content.decode()))
-    )
-
-
-def rows_loaded(stack, files):
-    rows = stack.sql(
-        "SELECT sale_date, invoice_no, stock_code, description, quantity, unit_price, customer_id, country"
-        f" FROM sales WHERE sale_date BETWEEN '{min(files)}' AND '{max(files)}'"
-    )
-    return sorted(
-        (day, invoice, code, description.strip(), int(quantity), Decimal(price), customer, country)
-        for day, invoice, code, description, quantity, price, customer, country in map(dict.values, rows)
-    )
+    return week_of_sales()
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from stackctl.verify.running import Runner
 
 EXAMPLES = """examples:
   stack verify hello_file
-  stack verify customers --date 2010-12-01 --junit report.xml
+  stack verify orders --date 2010-12-01 --junit report.xml
 
 A twin runs the DAG's tasks on test connections, then its checks. See docs/testing.md."""
 

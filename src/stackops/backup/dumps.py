@@ -22,7 +22,7 @@ class Entry:
 
     number: int
     address: tuple[int, int]  # Its catalog and id in the database that was dumped.
-    title: str  # Kind, schema and name: "TABLE DATA public sales".
+    title: str  # Kind, schema and name: "TABLE DATA public orders".
     owner: str
 
     def is_a(self, *kinds: str) -> bool:
