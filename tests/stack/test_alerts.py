@@ -85,6 +85,8 @@ def test_a5_a6_a_plain_dag_alerts_without_its_row_and_a_task_can_send_but_not_me
 
 
 def test_open_alerts_show_in_status_and_in_the_ui(stack, outcome):
+    late = "SELECT id FROM stackkit.open_alerts WHERE dag_id = 'alerts_late'"
+    wait_until(lambda: not stack.sql(late, "airflow"), "the keeper to close the alert of the run that has ended")
     for shown in (
         json.loads(stack.cli("status", "--json", check=False).stdout),
         stack.api.get("/stackkit/alerts", prefix=""),
