@@ -19,4 +19,4 @@ def reach(session: Session, name: str, up_to: datetime) -> None:
 
 
 def of(session: Session, *names: str) -> dict[str, datetime]:
-    return dict(session.execute(GET_MANY, {"names": list(names)}).tuples().all())
+    return {row.name: row.up_to for row in session.execute(GET_MANY, {"names": list(names)})}

@@ -52,7 +52,7 @@ def live(seed):
     assert world.states() == at_rest, f"Seed {seed}"
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [*range(6), 402, 520])  # The last two clear one task of a finished run.
 def test_a_few_histories(seed):
     live(seed)
 

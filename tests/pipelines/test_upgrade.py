@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from stackops.keeper.reruns import keep_up
 from stackops.migrations import migrate
 from stackops.pipelines import requests
 from support.isolation import ROOT
@@ -63,6 +64,25 @@ def test_right_days_stay_done_wrong_ones_show_and_only_a_later_correction_runs_a
     assert backfill(pipelines, "sum", D1, D3, stale=True) == [("sum", D2)]
     ran = backfill(pipelines, "sales", D2, rerun=True)
     assert sorted(ran) == [("report", D2), ("sales", D2), ("sum", D2), ("sum", D3)]
+
+
+def test_a_long_history_is_judged_a_few_dags_at_a_time_and_is_unknown_until_then(pipelines, monkeypatch):
+    monkeypatch.setattr("stackops.pipelines.changes.MOST_ROWS", 1)
+    pipelines.add(source(), reader(), reader("last", "report"))
+    old = OldRelease(pipelines)
+    old.ran("sales", D1, 5)
+    old.ran("report", D1, 1)
+    old.ran("last", D1, 2)
+    old.upgrade()
+    seen = []
+    for _ in range(3):
+        seen.append([pipelines.state(name, D1).state for name in ("sales", "report", "last")])
+        problems = pipelines.client().get("/stale").json()["problems"]
+        assert len(problems) == seen[-1].count("unknown")
+        with pipelines.view() as view:
+            keep_up(view)
+    assert seen == [["done", "unknown", "unknown"], ["done", "stale", "unknown"], ["done", "stale", "stale"]]
+    assert pipelines.settle() == []
 
 
 def test_runs_that_airflow_still_has_stay_done_and_a_deferred_link_resumes(pipelines):

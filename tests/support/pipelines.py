@@ -132,9 +132,13 @@ class Pipelines:
 
         starts = "SELECT count(*) FROM log WHERE event = 'run again'"
         before = self.metadata.sql(starts)
-        for chore in (keep_up, plans.close_finished):
+        more = True
+        while more:  # A long history that is new to the keeper takes several.
             with self.view() as view:
-                chore(view)
+                keep_up(view)
+                more = view.changes.postponed
+        with self.view() as view:
+            plans.close_finished(view)
         return self.metadata.sql(starts) != before
 
     def work(self):

@@ -119,7 +119,7 @@ class World:
 
     def look(self, settled=True):
         if self._look is None:
-            self._look = tracker = Tracker(self.graph, self.memory, Clock(self.now, 0))
+            self._look = tracker = Tracker(self.graph, self.memory, Clock(self.now, 0), self.graph.order)
             under_way = {place for place, row in self.memory.rows.items() if row.record.active}
             for name in self.graph.order:
                 edited = self.signatures.get(name) != self.graph.signatures[name]

@@ -131,7 +131,7 @@ def index_changes(session: Session) -> None:
 
 def changed_runs(session: Session, since: datetime) -> dict[int, datetime]:
     """Their ids, each with the time of its last change."""
-    return dict(session.execute(CHANGED, {"since": since, "task_marks": TASK_MARKS}).tuples().all())
+    return {row[0]: row[1] for row in session.execute(CHANGED, {"since": since, "task_marks": TASK_MARKS})}
 
 
 def runs(
@@ -152,8 +152,12 @@ def work_of_deleted_runs(session: Session, since: datetime) -> Sequence[Any]:
     return session.execute(DELETED, {"since": since, "deletions": DELETIONS}).all()
 
 
+def count_runs(session: Session, dag_id: str) -> int:
+    return session.execute(text("SELECT count(*) FROM dag_run WHERE dag_id = :dag_id"), {"dag_id": dag_id}).scalar_one()
+
+
 def existing_runs(session: Session, names: Collection[RunName]) -> set[RunName]:
-    return set(session.execute(EXISTING, _columns(names)).tuples()) if names else set()
+    return {(row.dag_id, row.run_id) for row in session.execute(EXISTING, _columns(names))} if names else set()
 
 
 def running_tasks(session: Session, dag_ids: Iterable[str], task_ids: Iterable[str]) -> dict[tuple[str, str, str], Any]:

@@ -21,7 +21,7 @@ def fill_gaps(view: View) -> None:
             entry.next_logical_date,
             progress.reached(view.session, name),
         )
-        if first_day and until and checked != until:
+        if first_day and until and checked != until and dag_id in view.changes.among:
             with each_dag(view, dag_id, "looking for skipped periods"):
                 cadence = entry.outline.periods()
                 first = cadence.midnight(first_day)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import Any
 
 from sqlalchemy import text
 
@@ -35,9 +36,10 @@ def keep_up(view: View) -> bool:
         view.changes.save()
         answered = requests.close_those_run_by_others(view)
         view.session.commit()
-        ready, under_way = defaultdict(list), defaultdict(dict)
+        ready: dict[str, list[Period]] = defaultdict(list)
+        under_way: dict[str, dict[Period, PeriodState]] = defaultdict(dict)
         for dag_id, period in view.store.where("ready ORDER BY period_key"):
-            if (dag_id, period) not in answered:
+            if dag_id in view.changes.among and (dag_id, period) not in answered:
                 ready[dag_id].append(period)
         for dag_id, period in view.store.where("under_way"):
             under_way[dag_id][period] = view.tracker.row(dag_id, period).state
@@ -48,23 +50,31 @@ def keep_up(view: View) -> bool:
         started = _start_ready(view, ready, under_way, starting.MOST_AT_ONCE - working)
         for dag_id, states in under_way.items():
             _free_slot(view, dag_id, states)
-        return bool(started or working or answered)
+        return bool(started or working or answered or view.changes.postponed)
 
 
 def before_clean_up(view: View) -> None:
     """Nothing may be cleaned that is not on record. Also drops what we keep of deleted DAGs and runs."""
-    view = View(view.session)
+    while not _record(view := View(view.session)):
+        pass
     with _as_only_writer(view):
-        view.changes.save()
         session, dag_ids = view.session, stored_dags.all_dag_ids(view.session)
         for table in DAG_TABLES:
             session.execute(text(f"DELETE FROM stackkit.{table} WHERE dag_id <> ALL(:dag_ids)"), {"dag_ids": dag_ids})
-        looked = set(session.execute(LOOKED).tuples())
+        looked = {(row.dag_id, row.run_id) for row in session.execute(LOOKED)}
         for dag_id, run_id in looked - run_history.existing_runs(session, looked):
             session.execute(FORGET_LOOKS, {"dag_id": dag_id, "run_id": run_id})
         session.execute(FORGET_PLANS)
         session.execute(FORGET_REQUESTS)
         session.commit()
+
+
+def _record(view: View) -> bool:
+    """Returns whether that was all."""
+    with _as_only_writer(view):
+        view.changes.save()
+        view.session.commit()
+    return not view.changes.postponed
 
 
 @contextmanager
@@ -127,7 +137,9 @@ def _start(view: View, dag_id: str, period: Period) -> bool:
         return False  # Cancelled just now.
     who, reason = (asked[-1].who, asked[-1].reason) if asked else (requests.KEEPER, state.reason)
     # A conf is for one run. But where nothing is scheduled, it is all that says what a run is for.
-    conf = next((each.conf for each in reversed(asked) if each.conf), {} if outline.scheduled else None)
+    conf: dict[str, Any] | None = next(
+        (each.conf for each in reversed(asked) if each.conf), {} if outline.scheduled else None
+    )
     restarted = time.time()
     if existing:
         run_control.clear_run(session, dag_id, run_id := existing.run_id, conf)

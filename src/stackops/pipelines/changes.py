@@ -21,6 +21,7 @@ from stackops.pipelines.tracker import Tracker
 log = logging.getLogger(__name__)
 
 OVERLAP = timedelta(minutes=5)  # A transaction may commit well after the time that it wrote.
+MOST_ROWS = 5_000  # Of history that is judged anew in one round, as after an upgrade.
 WAREHOUSE_RESTORED = "The warehouse was restored to a backup from before this run."
 METADATA_RESTORED = "It ran again after the backup that Airflow was restored to."
 
@@ -50,16 +51,19 @@ KEEP_SEEN = text("""
 class Changes:
     """Its cost depends on what has changed and what is under way, not on how long the history is."""
 
-    def __init__(self, store: Store, among: Collection[str]) -> None:
+    def __init__(self, store: Store, only: Collection[str] | None = None) -> None:
+        """With `only`, it brings the records of those DAGs up to date, and their states are not to be relied on."""
         self.store, self.session, self.graph = store, store.session, store.graph
-        self.among = {name for name in self.graph.order if name in among}
         self.now = datetime.now(UTC)
         self.reached = progress.of(self.session, "following since", "recorded", "restores")
         following_since = self.reached.get("following since", BEGINNING).timestamp()
-        self.tracker = Tracker(self.graph, store, Clock(self.now.timestamp(), following_since))
-        self.signatures = dict(self.session.execute(SIGNATURES).tuples().all())
+        self.signatures = {row.dag_id: row.signature for row in self.session.execute(SIGNATURES)}
         # Also those that were absent: their runs went unrecorded meanwhile.
-        self.edited = {name for name in self.among if self.signatures.get(name) != self.graph.signatures[name]}
+        edited = [name for name in self.graph.order if self.signatures.get(name) != self.graph.signatures[name]]
+        self.postponed = self._too_much(edited) if only is None else set()
+        self.among = {name for name in self.graph.order if only is None or name in only} - self.postponed
+        self.edited = self.among.intersection(edited)
+        self.tracker = Tracker(self.graph, store, Clock(self.now.timestamp(), following_since), self.among)
         self.unplaced: dict[str, str] = {}  # Why a run of the DAG belongs to no period.
         self._runs()
         self._requests()
@@ -81,7 +85,7 @@ class Changes:
         if self.now - self.reached.get("recorded", BEGINNING) > timedelta(minutes=1):
             progress.reach(self.session, "recorded", self.now)
             self.session.execute(FORGET_SEEN, {"since": self.now - OVERLAP})
-        if self.restores:
+        if self.restores and not self.postponed:
             progress.reach(self.session, "restores", self.restores[-1].restored_at)
 
     def save_periods(self) -> None:
@@ -89,9 +93,18 @@ class Changes:
         self.store.save(self.tracker.changed)
         self.tracker.changed = {}
 
+    def _too_much(self, edited: list[str]) -> set[str]:
+        """The DAGs that must wait for a later round, with all that is downstream of them."""
+        rows = 0
+        for number, dag_id in enumerate(edited):
+            if rows >= MOST_ROWS:
+                return self.graph.downstream(edited[number:]) - self.graph.upstream(edited[:number])
+            rows += max(self.store.count(dag_id), run_history.count_runs(self.session, dag_id))
+        return set()
+
     def _runs(self) -> None:
         since = self.reached.get("recorded", self.now) - OVERLAP
-        seen = dict(self.session.execute(SEEN).tuples().all())
+        seen = {row.id: row.updated_at for row in self.session.execute(SEEN)}
         self.unseen = {id: at for id, at in run_history.changed_runs(self.session, since).items() if seen.get(id) != at}
         were_under_way, names = defaultdict(list), []
         for dag_id, period in self.store.where("under_way"):

@@ -144,4 +144,4 @@ def holds(graph: Graph, place: Place, record: Record, results: Results) -> Itera
 def about(graph: Graph, task_id: str, link: Link, result: LinkResult) -> Finding:
     if link.upstream not in graph.outlines:  # Without the nearest name: the reader may not be allowed to see it.
         return Finding("", f"There is no DAG {link.upstream!r}.", task_id)
-    return Finding("", result.message, task_id, result.cause and (link.upstream, result.cause), link.upstream)
+    return Finding("", result.message, task_id, (link.upstream, result.cause) if result.cause else None, link.upstream)

@@ -1,7 +1,7 @@
 """Which periods read which, by the links as they are declared now."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime, time, timedelta
 from functools import cached_property
 from hashlib import sha256
@@ -45,8 +45,15 @@ class Graph:
 
     def linked(self, dag_id: str, *, upstream: bool, downstream: bool) -> set[str]:
         """The DAG, those downstream of it, and those upstream of any of them."""
-        found = {name for name, above in self._above.items() if dag_id in above} if downstream else {dag_id}
-        return found.union(*(self._above[name] for name in found)) if upstream else found
+        found = self.downstream([dag_id]) if downstream else {dag_id}
+        return self.upstream(found) if upstream else found
+
+    def downstream(self, dag_ids: Collection[str]) -> set[str]:
+        """With these themselves, as in `upstream`."""
+        return {name for name, above in self._above.items() if not above.isdisjoint(dag_ids)}
+
+    def upstream(self, dag_ids: Collection[str]) -> set[str]:
+        return {name for dag_id in dag_ids for name in self._above[dag_id]}
 
     def takes_part(self, dag_id: str) -> bool:
         """Whether the keeper may run this DAG's periods again unasked. Other DAGs keep Airflow's ways."""

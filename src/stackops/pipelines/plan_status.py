@@ -27,7 +27,8 @@ def period_json(
 def describe(view: View, selection: Selection, visible: Collection[str]) -> dict[str, Any]:
     states, roots = view.states(selection.roles), _Roots(view)
     asked = {name for name, roles in selection.roles.items() if "run" in roles.values()}
-    paused, stuck, moving, dags = set(selection.paused), [], False, []
+    paused, stuck, dags = set(selection.paused), [], []
+    moving = bool(view.changes.postponed & selection.roles.keys())
     for dag_id, roles in selection.roles.items():
         periods = []
         for period, role in roles.items():

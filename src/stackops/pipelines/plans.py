@@ -15,7 +15,7 @@ from stackops.pipelines.selection import Order as Order
 from stackops.pipelines.selection import Refused as Refused
 from stackops.pipelines.selection import Selection, select
 from stackops.pipelines.selection import days as days
-from stackops.pipelines.view import View
+from stackops.pipelines.view import NOT_YET_JUDGED, View
 
 ONE_AT_A_TIME = text("LOCK TABLE stackkit.plans IN SHARE ROW EXCLUSIVE MODE")
 CREATE = text("""
@@ -138,6 +138,8 @@ def _checked(view: View, order: Order) -> Selection:
     if order.rerun and order.stale:
         raise Refused("Choose between running all days again and running only the stale ones.")
     selection = select(view, order)
+    if view.changes.postponed & {order.dag_id, *selection.roles}:
+        raise Refused(f"{NOT_YET_JUDGED} Try again in a minute.")
     for dag_id, roles in selection.roles.items():
         entry = view.entry(dag_id)
         if dag_id == order.dag_id or "run" in roles.values():

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -27,6 +28,7 @@ STATES = text("""
     FROM unnest(CAST(:dag_ids AS text[]), CAST(:firsts AS timestamptz[]), CAST(:lasts AS timestamptz[])) r (id, lo, hi),
     LATERAL (SELECT * FROM stackkit.periods WHERE dag_id = r.id AND period_key BETWEEN lo AND hi OFFSET 0) p
 """)
+COUNT = text("SELECT count(*) FROM stackkit.periods WHERE dag_id = :dag_id")
 EXTENT = text("SELECT min(period_key), max(period_key) FROM stackkit.periods WHERE dag_id = :dag_id")
 SAVE = text("""
     INSERT INTO stackkit.periods SELECT * FROM jsonb_populate_recordset(NULL::stackkit.periods, CAST(:rows AS jsonb))
@@ -53,8 +55,8 @@ class Store:
     def place(self, dag_id: str, key: datetime) -> Place | None:
         """None if the DAG, or that period of it, is gone."""
         outline = self.graph.outlines.get(dag_id)
-        period = period_of(outline and outline.cadence, key)
-        return period and (dag_id, period)
+        period = period_of(outline.cadence, key) if outline else None
+        return (dag_id, period) if period else None
 
     def row(self, dag_id: str, period: Period) -> Row:
         if (row := self._rows.get((dag_id, period))) is None:
@@ -77,6 +79,9 @@ class Store:
 
     def periods(self, dag_id: str) -> list[Period]:
         return [period for _, period in self.where("dag_id = :dag_id", dag_id=dag_id)]
+
+    def count(self, dag_id: str) -> int:
+        return self.session.execute(COUNT, {"dag_id": dag_id}).scalar_one()
 
     def where(self, condition: str, **values: Any) -> list[Place]:
         query = text(f"SELECT dag_id, period_key FROM stackkit.periods WHERE {condition}")
@@ -144,7 +149,7 @@ def _run(fields: dict[str, Any] | None) -> Run | None:
     if not fields:
         return None
     reads = {name: Read(*read) for name, read in fields.get("reads", {}).items()}
-    return Run(**fields | {"tasks": tasks_of(fields.get("tasks", {})), "reads": reads})
+    return replace(Run(**fields), tasks=tasks_of(fields.get("tasks", {})), reads=reads)
 
 
 def tasks_of(stored: dict[str, list[Any]]) -> dict[str, Task]:

@@ -7,7 +7,7 @@ even while the keeper is behind.
 import heapq
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple, Protocol
@@ -45,8 +45,8 @@ class Storage(Protocol):
 
 
 class Tracker:
-    def __init__(self, graph: Graph, storage: Storage, clock: Clock) -> None:
-        self.graph, self.storage, self.clock = graph, storage, clock
+    def __init__(self, graph: Graph, storage: Storage, clock: Clock, among: Collection[str]) -> None:
+        self.graph, self.storage, self.clock, self.among = graph, storage, clock, among
         self.changed: dict[Place, Row] = {}
         self._added: dict[str, tuple[datetime, datetime]] = {}
         self._inputs: dict[Place, dict[Link, Input]] = {}
@@ -76,7 +76,7 @@ class Tracker:
     def doubt(self, dag_id: str, period: Period, doubt: Doubt) -> None:
         """Unless all of the period has run since."""
         record = self.row(dag_id, period).record
-        if record.run and record.run.began < doubt.since:
+        if dag_id in self.among and record.run and record.run.began < doubt.since:
             self.put(dag_id, period, replace(record, doubt=doubt))
 
     def worked_unseen(self, dag_id: str, period: Period, at: float) -> None:
@@ -86,7 +86,7 @@ class Tracker:
             self.doubt(dag_id, period, Doubt(records.DELETED, at))
 
     def judge_again(self, dag_id: str, period: Period) -> None:
-        if (dag_id, period) not in self._queued:
+        if dag_id in self.among and (dag_id, period) not in self._queued:
             self._queued.add((dag_id, period))
             heapq.heappush(self._todo, (self.graph.depth(dag_id), period, dag_id))
 
@@ -104,7 +104,8 @@ class Tracker:
                 self._replace(place, before, before._replace(state=state))
             if seen := self._as_readers_saw.pop(place, None):
                 for reader, link in self.graph.links_to.get(dag_id, ()):
-                    self._tell_readers(place, seen, reader, link)
+                    if reader in self.among:
+                        self._tell_readers(place, seen, reader, link)
 
     def look(self, dag_id: str, period: Period, link: Link) -> LinkResult:
         try:

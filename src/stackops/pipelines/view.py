@@ -22,6 +22,8 @@ from stackops.pipelines.tracker import NO_ROW, Tracker
 
 Found = tuple[str, Period, PeriodState]
 
+NOT_YET_JUDGED = "The keeper is going through the history after an upgrade or an edit, and has yet to get here."
+
 HELD = text("SELECT dag_id, task_id, period_key, reason FROM stackkit.held_files ORDER BY task_id")
 PROBLEMS = text("SELECT dag_id, reason FROM stackkit.dag_problems ORDER BY topic")
 FINISHED = "dag_id = :dag_id AND period_key < :before AND NOT under_way AND NOT requested AND ended_at IS NOT NULL"
@@ -42,7 +44,7 @@ class View:
 
     @cached_property
     def changes(self) -> Changes:
-        return Changes(self.store, self.graph.outlines)
+        return Changes(self.store)
 
     @property
     def tracker(self) -> Tracker:
@@ -73,6 +75,8 @@ class View:
             if period in found.get(dag_id, ()):
                 run = record.run
                 found[dag_id][period] = replace(state, run_id=run.run_id, ended_at=run.ended_at) if run else state
+        for dag_id in self.changes.postponed & found.keys():
+            found[dag_id] = dict.fromkeys(found[dag_id], PeriodState("unknown", NOT_YET_JUDGED))
         names = [(dag_id, state.run_id) for dag_id in found for state in found[dag_id].values() if state.run_id]
         existing = run_history.existing_runs(self.session, names)
         for dag_id, states in found.items():
@@ -93,7 +97,8 @@ class View:
 
     def not_right(self, dag_id: str | None = None) -> list[Found]:
         """In all history, upstream DAGs first."""
-        names = [name for name in self.graph.order if dag_id in (None, name) and not self.graph.outlines[name].twin]
+        judged = [name for name in self.graph.order if name in self.changes.among]
+        names = [name for name in judged if dag_id in (None, name) and not self.graph.outlines[name].twin]
         places = {*self.store.where("state NOT IN ('done', 'skipped')"), *self.tracker.changed, *self._held}
         missing = {place for name in names for place in self._without_run(name)}
         turn = {name: number for number, name in enumerate(names)}
@@ -124,7 +129,8 @@ class View:
             linked = outline.links or outline.watches or outline.business_days or self.graph.links_to.get(dag_id)
             if linked and not outline.twin and (outline.schedule_problem or entry.import_error):
                 found[dag_id] = [outline.schedule_problem or entry.stopped]
-        for dag_id, reason in [*self.session.execute(PROBLEMS), *self.changes.unplaced.items()]:
+        postponed = dict.fromkeys(self.changes.postponed, NOT_YET_JUDGED)
+        for dag_id, reason in [*self.session.execute(PROBLEMS), *self.changes.unplaced.items(), *postponed.items()]:
             if dag_id in self.catalog.entries:
                 found.setdefault(dag_id, []).append(reason)
         return found
