@@ -69,14 +69,20 @@ def test_a_mark_on_a_finished_run_is_a_change_and_no_execution(sales):
 
 
 @pytest.mark.parametrize(
-    ("logged", "marked"),
-    [("running success", False), ("running deferred", False), ("running", True), ("running failed", True)],
+    ("operator", "logged", "marked"),
+    [
+        ("BashOperator", "running deferred running success", False),
+        ("TimeDeltaSensor", "running deferred", False),
+        ("BashOperator", "running deferred", True),
+        ("BashOperator", "running", True),
+        ("BashOperator", "running failed", True),
+    ],
 )
-def test_without_an_event_a_mark_is_told_by_what_the_worker_logged(sales, logged, marked):
+def test_without_an_event_a_mark_is_told_by_what_the_worker_logged(sales, operator, logged, marked):
     run = sales.add_run("sales", DATE, "running")
     task = sales.set_task(run, "load", "running")
     sales.session.add_all(Log(event=event, task_instance=task) for event in logged.split())
-    sales.set_task(run, "load", "success")
+    sales.set_task(run, "load", "success", operator=operator)
     assert only_run(sales).tasks["load"][3] is marked
 
 

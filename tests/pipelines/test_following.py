@@ -79,6 +79,17 @@ def test_d2_depends_on_past_is_followed_in_order(pipelines):
     assert pipelines.settle() == [("balance", D2), ("balance", D3), ("balance", D4)]
 
 
+@pytest.mark.parametrize("by_link", [True, False])
+def test_a_running_total_goes_on_after_a_skipped_day_and_a_correction_gets_past_it(pipelines, by_link):
+    with quiet_dag("total") as past:
+        stackkit.wait_for("sales") >> work(depends_on_past=True)
+    pipelines.add(source(), running_total() if by_link else past)
+    pipelines.skipping.add(("sales", D2))
+    backfill(pipelines, "sales", D1, D3, downstream=True)
+    assert pipelines.states("total", D1, D3) == ["done", "skipped", "done"]
+    assert backfill(pipelines, "sales", D1, rerun=True) == [("sales", D1), *(("total", day) for day in (D1, D2, D3))]
+
+
 def test_d5_a_moved_link_and_a_renamed_task_start_nothing_and_are_still_followed(pipelines):
     pipelines.add(source(), reader("report", "sales", "work"))
     pipelines.trigger("report", D1)

@@ -31,6 +31,7 @@ class Pipelines:
 
         self.metadata, self.session = metadata, metadata.session
         self.failing = set()  # (dag_id, label): the tasks of that period fail.
+        self.skipping = set()  # (dag_id, label): the tasks of that period skip themselves.
         self.slow = set()  # (dag_id, label): the tasks of that period stay running.
         self.executed = []  # (dag_id, label) of each run that has ended, in order.
         self.on_task = lambda dag_id, period, task_id: None
@@ -202,6 +203,8 @@ class Pipelines:
             question = {"dag_id": task.dag_id, "run_id": task.run_id, "task_id": task.task_id, "link": link.to_json()}
             verdict = self.client().post("/links/look", json=[question]).raise_for_status().json()[0]["verdict"]
             state = {"passed": "success", "skipped": "skipped", "waiting": "deferred"}.get(verdict, "failed")
+        elif name in self.skipping:
+            state = "skipped"
         elif name in self.slow:
             return
         elif (state := "failed" if name in self.failing else "success") == "success":

@@ -18,6 +18,7 @@ MAP_INDEX = "t.region_index" if versions.is_at_least(3, 4) else "t.map_index"
 # A mark leaves no trace on the row itself. The audit log has these events, named after the REST API's functions.
 RUN_MARKS = ["patch_dag_run", "bulk_dag_runs"]
 TASK_MARKS = ["patch_task_instance", "patch_task_group_instances", "bulk_task_instances"]
+NO_WORKER = "^(EmptyOperator|(Time|TimeDelta|DateTime|Wait)Sensor(Async)?)$"
 JUST_BEFORE = "m.dttm BETWEEN t.updated_at - interval '1 minute' AND t.updated_at"
 DELETIONS = ["delete_dag_run", "bulk_dag_runs"]
 
@@ -36,15 +37,14 @@ CHANGED = text("""
     ) AS changes GROUP BY id
 """)
 
-# A worker logs how each try ends, so a success that it did not log is a mark. But a trigger can end a deferred task
-# with no log, and marking many tasks at once logs no event.
+# A worker logs how each try ends, so a success that it did not log is a mark. That also finds marks on many tasks at
+# once, which log no event. Empty tasks and the time sensors end without a worker.
 TASK_WAS_MARKED = f"""
-    CASE WHEN t.state = 'success' AND t.operator IS DISTINCT FROM 'EmptyOperator' THEN t.try_number = 0 OR (
+    CASE WHEN t.state = 'success' AND coalesce(t.operator, '') !~ '{NO_WORKER}' THEN t.try_number = 0 OR (
         SELECT CASE
             WHEN bool_or(event = 'success' AND dttm > t.updated_at - interval '1 minute') THEN false
             WHEN EXISTS (SELECT FROM marks m WHERE m.dag_id IN (t.dag_id, '~') AND {JUST_BEFORE}) THEN true
-            WHEN bool_or(event = 'failed') THEN true
-            ELSE bool_or(event = 'running') AND NOT bool_or(event IN ('success', 'deferred'))
+            ELSE bool_or(event = 'running') AND NOT bool_or(event = 'success')
         END
         FROM log l WHERE (l.dag_id, l.task_id, l.run_id, l.map_index, l.try_number)
                        = (t.dag_id, t.task_id, t.run_id, {MAP_INDEX}, t.try_number)

@@ -67,8 +67,10 @@ def link_findings(
     tasks_after = outline.tasks_after.get(task_id, ())
     if not run.finished and not run.states([task_id, *tasks_after]) & {"success", "skipped", "failed"}:
         return  # It has yet to read.
-    if states == {"skipped"} and link.kind == Kind.WAIT_FOR and not read and not run.has_marks:
-        return  # It lies on a branch that the run did not take.
+    # On a branch that the run did not take, a link read nothing. But a correction must get past a skipped day.
+    unused = states == {"skipped"} and link.kind == Kind.WAIT_FOR and not read and not run.has_marks
+    if unused and not graph.carries_on(place[0], link):
+        return
     if result.verdict == Verdict.BROKEN:
         yield about(graph, task_id, link, result)._replace(flaw="unknown")
         return

@@ -90,6 +90,11 @@ class Graph:
             return Span(max(span.start or awaited.end, awaited.end), span.end)
         return span
 
+    def carries_on(self, dag_id: str, link: Link) -> bool:
+        """Whether the link leads back to earlier periods of its own DAG, as in a running total."""
+        on_circle = dag_id in self._above.get(link.upstream, ())
+        return link.upstream == dag_id or (on_circle and link.offset_seconds < 0)
+
     def closes_circle(self, reader: Place, read: Place) -> bool:
         """Whether following this could lead back to it, so that each run made the next one stale for ever.
 

@@ -112,7 +112,10 @@ class Tracker:
             own, upstream = self.graph.outline(dag_id), self.graph.outline(link.upstream)
             upstream.parts(link)
             read = [(each, self._input(link, each)) for each in self.periods_read(dag_id, period, link)]
-            return judge(own, period, link, upstream, read)
+            result = judge(own, period, link, upstream, read)
+            if result.verdict == Verdict.SKIPPED and self.graph.carries_on(dag_id, link):
+                return replace(result, verdict=Verdict.PASSED)  # Or one skipped day would skip all later ones.
+            return result
         except BrokenLink as error:
             return LinkResult(Verdict.BROKEN, str(error))
         except (ValueError, OverflowError) as error:  # From a timetable.
