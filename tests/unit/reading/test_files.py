@@ -130,6 +130,15 @@ def test_other_encodings_are_never_guessed(read, refusal, words, encoding):
     assert read(content, replace(LAYOUT, encoding=encoding))[1][1] == words
 
 
+@pytest.mark.parametrize("rows_between", [0, 25_000])
+def test_utf8_with_a_damaged_byte_is_not_read_in_the_declared_encoding(refusal, rows_between):
+    good, damaged = ROW.replace("MUG", "Café").encode(), ROW.replace("MUG", "crème").encode().replace(b"\xa8", b"")
+    layout, between = replace(LAYOUT, encoding="cp1252"), ROW.encode() * rows_between
+
+    assert refusal(HEADER.encode() + good + between + damaged, layout).line == 3 + rows_between
+    assert refusal(HEADER.encode() + damaged + between + good, layout).line == 2
+
+
 def test_one_damaged_byte_is_refused_where_it_stands(refusal):
     assert refusal(CLEAN.encode() + ROW.replace("MUG", "É").encode("cp1252"), LAYOUT).line == 5
 

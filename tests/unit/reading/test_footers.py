@@ -65,7 +65,7 @@ def test_label_may_be_in_a_column_that_is_not_read(read):
 @pytest.mark.parametrize(
     "rows",
     [
-        "Total,7.00",
+        "Total,0.70",
         "Total,7.00\nPipe,4",
         "Total Care,0.40",
         "Trailer,900",
@@ -84,6 +84,9 @@ def test_item_with_such_a_name_is_a_row(read, left_out, rows):
     ("content", "line", "cause"),
     [
         (PARTS + "Total,1.51\n", 4, "footer"),
+        (PARTS + "Total,7.00\n", 4, "footer"),
+        (PARTS + "Pipe,1\nTap,1\nCap,1\nTotal,2\n", 7, "footer"),
+        (PARTS + "Refund,-1\nTotal,0.70\n", 5, "footer"),
         (PARTS + "Total,1.50\nPipe,4\n", 4, "footer"),
         (PARTS + "East Total,1.50\nPipe,4\n", 4, "footer"),
         (PARTS + "Pipe,4\nKokku,5.50\n", 5, "footer"),

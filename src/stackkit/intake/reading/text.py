@@ -28,6 +28,8 @@ def encoding_of(path: Path, declared: str | None) -> str:
     """Go through the whole file, so that one too large or badly packed is refused before any row is read."""
     sample = b""
     for chunk in chunks(path):
+        if declared and _is_utf8_in_the_main(chunk, declared):
+            declared = None  # So it is read as UTF-8, and refused at the byte that is not.
         # ASCII reads the same in most encodings, so the library is shown a part that has more.
         if not sample or (sample.isascii() and not chunk.isascii()):
             sample = chunk
@@ -37,6 +39,14 @@ def encoding_of(path: Path, declared: str | None) -> str:
         sample += b"\n" * 4  # The file ends here, so its last byte is not the start of a longer character.
     found = chardet.detect(sample, max_bytes=len(sample), include_encodings=UNICODE, no_match_encoding=None)
     return found["encoding"] or declared or "utf-8"
+
+
+def _is_utf8_in_the_main(chunk: bytes, declared: str) -> bool:
+    """A code page takes any bytes, so it would make `Ã©` of each `é` in UTF-8 that has one damaged byte."""
+    if chunk.isascii() or len(bytes(range(128, 256)).decode(declared, "replace")) < 128:  # No one-byte code page.
+        return False
+    ascii_bytes, valid = len(chunk.decode("ascii", "ignore")), len(chunk.decode(errors="ignore").encode())
+    return valid - ascii_bytes >= len(chunk) - valid
 
 
 def blocks(path: Path, encoding: str) -> Iterator[Block]:
@@ -59,7 +69,8 @@ def blocks(path: Path, encoding: str) -> Iterator[Block]:
         before = error.object[: error.start].decode(error.encoding, "replace").encode()
         raise RefusedFile(
             f"The bytes {error.object[error.start : error.end].hex(' ')} are not {encoding} text. Save the whole "
-            "file as UTF-8, or declare the source's encoding, such as 'cp1252' for Windows in Western Europe.",
+            "file as UTF-8. Or, if all of it is in another encoding, declare the source's encoding, such as 'cp1252' "
+            "for Windows in Western Europe.",
             line=line + count_lines(rest + before),
         ) from None
     except UnicodeError:

@@ -50,9 +50,13 @@ class Totals:
         self.places = {at: header.places[c.name] for at, c in enumerate(layout.columns) if c.kind in NUMBER_KINDS}
         self.has_labels = len(self.places) < len(layout.columns)
         self.sums = self.at_subtotal = Sums(0, dict.fromkeys(self.places.values(), 0.0))
+        self.ranges = dict.fromkeys(self.places.values(), (0.0, 0.0))  # Each column's lowest and highest figure.
 
     def add(self, batch: Batch) -> None:
         self.sums += self._sums_of(batch)
+        for at, place in self.places.items():
+            found, (lowest, highest) = pc.min_max(batch.values[at].cast(pa.float64())).as_py(), self.ranges[place]
+            self.ranges[place] = min(lowest, found["min"] or 0.0), max(highest, found["max"] or 0.0)
 
     def judge(self, line: Line, could_be_row: bool) -> Verdict:
         """By the rows above it."""
@@ -93,9 +97,10 @@ class Totals:
             return False
         filled = [at for at, figure in own.by_place.items() if figure]
         if said:
-            # As large as this, it is rather the total of a file that has lost rows.
-            large = all(abs(own.by_place[at]) >= 0.75 * abs(rest.by_place[at]) for at in filled)
-            return rest.rows >= 4 and large if filled else not self.places and rest.rows > 0
+            # A total may be wrong, or its file may have lost rows. But none is less than one of its rows,
+            # unless others are negative.
+            is_item = all(self.ranges[at][0] >= 0 and own.by_place[at] < self.ranges[at][1] for at in filled)
+            return rest.rows > 1 and not is_item if filled else not self.places and rest.rows > 0
         # Under a label in another language, or none. A few whole numbers add up by chance.
         fewest = 10 if all(own.by_place[at].is_integer() for at in filled) else 3
         return bool(filled) and rest.rows >= (2 if self.has_labels and not texts else fewest) and all(rest.agree(line))
