@@ -8,7 +8,7 @@ from support.following import settle, times_run
 from support.sales import assert_invariant, invariant_holds, sales_file
 from support.waiting import wait_until
 
-pytestmark = [pytest.mark.disruptive, pytest.mark.long, pytest.mark.usefixtures("in_step")]
+pytestmark = [pytest.mark.disruptive, pytest.mark.usefixtures("in_step")]
 
 DAGS = ("sales", "customers")
 CLEAN = ("python", "-m", "stackops.keeper.housekeeping")
@@ -52,6 +52,7 @@ def test_cleaned_days_stay_done_and_a_correction_to_one_reaches_customers(stack)
     assert times_run(stack, DAGS, last) == {}
 
 
+@pytest.mark.long
 def test_a_failed_clean_up_alerts(stack):
     failed = stack.exec("airflow-keeper", "env", "METADATA_RETENTION_DAYS=soon", *CLEAN, check=False)
     assert failed.returncode == 1
