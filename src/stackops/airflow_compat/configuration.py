@@ -1,5 +1,6 @@
 """Whether Airflow's services could start with this configuration and these plugins. Run it as a module."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -27,7 +28,7 @@ def mistakes() -> Iterator[str]:
     }
     for section, description in (conf.configuration_description or {}).items():
         for key, option in description["options"].items():
-            if (read := READERS.get(option["type"])) and conf.get(section, key, fallback="", suppress_warnings=True):
+            if (read := READERS.get(option.get("type"))) and os.environ.get(f"AIRFLOW__{section}__{key}".upper()):
                 checks[f"[{section}] {key}"] = partial(read, section, key)
     for name, check in checks.items():
         try:
