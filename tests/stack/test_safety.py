@@ -59,7 +59,8 @@ def test_containers_are_confined(stack):
         assert containers[service]["HostConfig"]["LogConfig"]["Config"]["max-size"]
         assert containers[service]["State"]["Health"]
         writable = [each["Source"] for each in containers[service]["Mounts"] if each["Type"] == "bind" and each["RW"]]
-        assert writable == ([str(stack.root / "backups")] if service == "backup" else [])
+        own = {"backup": ["backups"], "airflow-keeper": ["incoming"]}  # `stack upload` runs in the keeper.
+        assert writable == [str(stack.root / name) for name in own.get(service, [])]
         if service.startswith("airflow-"):
             assert containers[service]["Config"]["User"] == "50000:0"
 
