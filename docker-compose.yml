@@ -335,8 +335,10 @@ services:
     command: python -m stackops.init.rehearsal
     restart: "no"
     user: "0:0"
-    environment: *vault-settings
-    volumes: [*dags, *config, "vault:/vault:ro"]
+    environment:
+      <<: *vault-settings
+      AIRFLOW_UID: ${AIRFLOW_UID:-50000}
+    volumes: [*dags, *plugins, *config, "vault:/vault:ro"]
 
   # COMPOSE_PROFILES=flower in .env
   flower:

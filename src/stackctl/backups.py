@@ -40,7 +40,7 @@ def write(stack: Stack, target: Path | None, label: str = "manual") -> Path:
         # Under another name until it is whole, so that a failure never costs an earlier backup.
         with NamedTemporaryFile(dir=target.parent, prefix=f".{target.name}.", delete=False) as partial:
             try:
-                with _postgres_running(stack):
+                with postgres_running(stack):
                     print(call(stack, "write", stdout=partial).stderr, end="", file=sys.stderr)
                 os.fsync(partial.fileno())
                 Path(partial.name).replace(target)
@@ -57,7 +57,7 @@ def _require_a_start(stack: Stack) -> None:
 
 
 @contextlib.contextmanager
-def _postgres_running(stack: Stack) -> Iterator[None]:
+def postgres_running(stack: Stack) -> Iterator[None]:
     if is_up(stack, "postgres"):
         yield
         return

@@ -16,9 +16,25 @@ def write_private(path: Path, text: str) -> None:
 
 
 def write_whole(path: Path, content: bytes, *, executable: bool = False) -> None:
-    """The file is either as it was or complete, wherever this is interrupted."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """The file is as it was or complete, wherever this is interrupted, and as open to others as its folder is."""
+    if not path.parent.exists():
+        _make_folder(path.parent)
     partial = path.with_name(f".{path.name}.partial")
-    partial.touch(0o777 if executable else 0o666)
     partial.write_bytes(content)
+    _like_its_folder(partial, 0o777 if executable else 0o666)
     partial.replace(path)
+
+
+def _make_folder(folder: Path) -> None:
+    if not folder.parent.exists():
+        _make_folder(folder.parent)
+    folder.mkdir()
+    _like_its_folder(folder, 0o2777)
+
+
+def _like_its_folder(path: Path, mask: int) -> None:
+    """Under sudo or a strict umask, the deployment's owner or Airflow could otherwise not use it."""
+    folder = path.parent.stat()
+    path.chmod(folder.st_mode & mask)
+    if os.geteuid() == 0:
+        os.chown(path, folder.st_uid, folder.st_gid)

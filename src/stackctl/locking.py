@@ -18,11 +18,15 @@ def lock(root: Path, options: list[str]) -> None:
     if product.is_checkout(root):
         for name in ("airflow", "dev"):
             _compile(root, f"{name}.in", "-o", f"{name}.txt", *options)
-    elif requirements((folder / "airflow.in").read_text("utf-8-sig")) or options:
+    elif (
+        requirements((folder / "airflow.in").read_text("utf-8-sig")) or options or not _is_ours(folder / "airflow.txt")
+    ):
         # Annotations would name a path of this machine.
         _compile(root, str(OURS / "airflow.in"), "airflow.in", "-o", "airflow.txt", "--no-annotate", *options)
-    else:
-        (folder / "airflow.txt").write_bytes((OURS / "airflow.txt").read_bytes())
+
+
+def _is_ours(lock_file: Path) -> bool:
+    return lock_file.exists() and lock_file.read_bytes() == (OURS / "airflow.txt").read_bytes()
 
 
 def requirements(text: str) -> list[str]:
@@ -31,6 +35,8 @@ def requirements(text: str) -> list[str]:
 
 def preferred_pins(ours: str, present: str, wanted: str) -> str:
     """For an upgrade: the versions that this release was tested with, and the owner's packages as they are."""
+    if not requirements(wanted):
+        return ours
     named = {_normal(re.split(r"[^\w.-]", line)[0]) for line in requirements(wanted)}
     kept = named | (
         {_normal(pin[1]) for pin in PIN.finditer(present)} - {_normal(pin[1]) for pin in PIN.finditer(ours)}

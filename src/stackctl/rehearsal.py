@@ -2,7 +2,7 @@
 
 import re
 
-from stackctl import docker, images
+from stackctl import docker, images, product
 from stackctl.errors import Problem
 from stackctl.stack import QUIET, Stack
 from stackkit import settings
@@ -22,7 +22,9 @@ def rehearse(stack: Stack, *, airflow: bool, dags: bool) -> None:
         if dags and (done := stack.run_cli("python", "-m", "stackops.check", "--imports-only", check=False)).returncode:
             raise Problem(f"{done.stdout}{done.stderr}Each DAG file must import on the new release.")
     except Problem as problem:
-        raise Problem(f"{problem}\nThe change was refused, and nothing was stopped.") from None
+        pulled = dags and product.is_checkout(stack.root)
+        advice = " If it came with `git pull`, put that right now, or check out the earlier commit." if pulled else ""
+        raise Problem(f"{problem}\nThe change was refused, and nothing was stopped.{advice}") from None
 
 
 def try_migrations(stack: Stack) -> None:

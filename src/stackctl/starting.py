@@ -10,7 +10,8 @@ from stackctl.stack import PROFILES, QUIET, STANDINS, Stack
 
 PATIENCE = 600
 CONTENTS = "/etc/stack-contents"  # Digests that the Dockerfile writes. An image's id can change when nothing has.
-MOUNTED = ("plugins/**/*.py", "config/*.env", "config/**/*.py", "dags/**/migrations/*.sql")
+# A folder's time shows that a file in it was deleted.
+MOUNTED = ("plugins/**/*.py", "plugins/**", "config/*.env", "config/**/*.py", "dags/**/migrations/*.sql")
 
 
 def start(stack: Stack, workers: int | None = None) -> None:
@@ -86,7 +87,7 @@ def _changes(stack: Stack, running: list[docker.Container]) -> set[str]:
     for container in {image: container for container, image, _ in containers}.values():
         present = docker.run("exec", container, "cat", CONTENTS, check=False).stdout.splitlines()
         changes |= {line.split()[0] for line in built if line not in present}
-    mounted = [path for pattern in MOUNTED for path in stack.root.glob(pattern)]
+    mounted = [path for pattern in MOUNTED for path in stack.root.glob(pattern) if "__pycache__" not in path.parts]
     edited = datetime.fromtimestamp(max(path.stat().st_mtime for path in mounted), timezone.utc).isoformat()
     return changes | {"files" for _, _, started in containers if started < edited}
 

@@ -103,5 +103,5 @@ def test_connections_are_encrypted_and_the_sftp_host_key_is_pinned(stack):
     assert stored
     assert not any(secret in json.dumps(stored) for secret in tell_tales(stack).values())
     extra = json.loads(stack.api.get("/connections/sftp_default")["extra"])
-    assert extra["host_key"].startswith("ssh-ed25519 ")
+    assert extra["host_key"].startswith("ecdsa-sha2-nistp256 ")
     assert extra["no_host_key_check"] is False

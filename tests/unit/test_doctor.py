@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+import subprocess
+import sys
 import time
 
 import pytest
@@ -52,6 +54,12 @@ def test_the_defaults_are_well_formed(root):
 def test_a_mistake_in_the_settings_comes_with_its_fix(root, text, expected):
     (found,) = problems(root, text)
     assert expected in found
+
+
+def test_p7_an_old_name_of_a_zone_passes_on_a_machine_that_lacks_those(tmp_path):
+    code = "from stackkit import settings; print(settings.mistakes({'STACK_TIMEZONE': 'Asia/Calcutta'}))"
+    environment = os.environ | {"PYTHONTZPATH": str(tmp_path)}
+    assert subprocess.check_output([sys.executable, "-S", "-c", code], env=environment, text=True) == "[]\n"
 
 
 def test_no_value_is_shown(root):

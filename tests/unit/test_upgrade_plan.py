@@ -1,7 +1,9 @@
 """What an upgrade does to a deployment's files, from release 0.1 and from one release to the next."""
 
+import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -61,7 +63,10 @@ def test_an_unchanged_0_1_deployment_becomes_a_new_one(old):
     (root / "plugins/stackkit/__pycache__/days.pyc").touch()
     changes = plan.make(root)
     files.apply(root, changes)
-    assert tree(root) == deployment.owners_files("pipelines") | deployment.our_files("pipelines", samples=False)
+    expected = deployment.owners_files("pipelines") | deployment.our_files("pipelines", samples=False)
+    del expected[plan.OVERRIDE]  # Another machine may have one that git ignores, which a pull would overwrite.
+    expected[".gitignore"] += b"docker-compose.override.yml\n"
+    assert tree(root) == expected
     assert not (root / "plugins/stackkit").exists()
     assert (changes.kept_aside, changes.notes, plan.make(root).write) == ({}, [], {})
 
@@ -132,11 +137,23 @@ def test_an_upgrade_that_is_cut_short_can_be_run_again(old, tmp_path, written):
 def test_the_stage_is_the_upgraded_deployment_and_leaves_the_real_one_alone(old):
     root = old()
     (root / "dags/mine.py").write_text("# Mine\n")
+    (root.parent / "beside.env").write_text("A=1")
     before = tree(root)
     with files.staged(root, plan.make(root)) as stage:
+        assert Path(os.path.normpath(stage / "../beside.env")).read_text() == "A=1"
         assert (stage / "dags/mine.py").exists() and (stage / ".stack/product.tar.gz").exists()
         assert not (stage / "plugins/stackkit").exists()
     assert tree(root) == before
+
+
+def test_a_strict_umask_hides_nothing_from_airflow(old):
+    root = old("--no-samples")
+    before = os.umask(0o077)
+    try:
+        files.apply(root, plan.make(root))
+    finally:
+        os.umask(before)
+    assert [path for path in root.rglob("*") if not path.stat().st_mode & 0o004] == []
 
 
 def test_from_this_release_to_the_next(new, next_release):

@@ -34,9 +34,8 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
         _lock(stack, args.packages)
         if not args.no_restart:
             prepare(stack)
+            starting.start(stack)
     print(f"Added to requirements/airflow.in and its lock file: {' '.join(args.packages)}")
-    if not args.no_restart:
-        starting.start(stack)
     return 0
 
 

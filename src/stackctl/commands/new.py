@@ -3,7 +3,7 @@
 import argparse
 from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 from stackctl.errors import Problem
 from stackctl.scaffold import deployment, pipeline
@@ -20,7 +20,8 @@ def register(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace, stack: Stack) -> int:
-    today = datetime.now(ZoneInfo(settings.get("STACK_TIMEZONE", stack.settings))).date()
+    zone = settings.get("STACK_TIMEZONE", stack.settings)
+    today = datetime.now(ZoneInfo(zone) if zone in available_timezones() else None).date()
     try:
         files = pipeline.files(stack.root, args.name, today)
         deployment.write(stack.root, files)

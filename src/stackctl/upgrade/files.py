@@ -27,10 +27,12 @@ def apply(root: Path, plan: Plan) -> None:
 @contextmanager
 def staged(root: Path, plan: Plan) -> Iterator[Path]:
     """The deployment as the plan would leave it, in another folder. What the plan does not touch is linked."""
-    stage = root / STAGE
-    shutil.rmtree(stage, ignore_errors=True)
+    outer, stage = root / STAGE, root / STAGE / root.name
+    shutil.rmtree(outer, ignore_errors=True)
     stage.mkdir(parents=True)
     try:
+        for neighbour in (entry for entry in root.parent.glob("*") if entry != root):  # For paths such as ../lib.
+            (outer / neighbour.name).symlink_to(neighbour)
         touched = {Path(path).parts[0] for path in (*plan.write, *plan.remove, *plan.kept_aside.values())}
         for entry in (entry for entry in root.iterdir() if entry.name != ".git"):
             # A build context cannot hold links, and Docker would make a missing backups/ as root.
@@ -47,9 +49,9 @@ def staged(root: Path, plan: Plan) -> Iterator[Path]:
                 write_whole(stage / path, content)
         yield stage
     finally:
-        shutil.rmtree(stage)
+        shutil.rmtree(outer)
         with suppress(OSError):  # It holds other things too.
-            stage.parent.rmdir()
+            outer.parent.rmdir()
 
 
 def remember(root: Path, plan: Plan, folder: Path) -> None:

@@ -1,5 +1,6 @@
 """What an upgrade does to each file of a deployment. Working it out changes nothing."""
 
+import gzip
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,7 +40,7 @@ def make(root: Path) -> Plan:
     owners, ours = deployment.owners_files(old.name), deployment.our_files(old.name, samples=old.samples)
     if (
         not converting
-        and _read(root, ARCHIVE) == ours[ARCHIVE]
+        and gzip.decompress(_read(root, ARCHIVE)) == gzip.decompress(ours[ARCHIVE])
         and not any(map(_generated, edited | (old.digests.keys() - present)))
     ):
         return plan
@@ -87,9 +88,11 @@ def _convert(root: Path, plan: Plan, owners: Files, edited: set[str]) -> None:
             plan.notes.append(f"Carried over in {path}: {', '.join(names)}.")
         if removed := release_0_1.removed_lines(path, text):
             plan.notes.append(f"You had taken these out of {path}, and they are back: {', '.join(removed)}.")
+    # Git ignored it, so any machine may have its own, with secrets. A pull would overwrite that without a word.
+    plan.write.pop(OVERRIDE, None)
+    if ".gitignore" in plan.write:
+        plan.write[".gitignore"] += f"{OVERRIDE}\n".encode()
     if (root / OVERRIDE).exists():
-        if ".gitignore" in plan.write:
-            plan.write[".gitignore"] += f"{OVERRIDE}\n".encode()
         plan.notes.append(f"Git goes on ignoring your {OVERRIDE}. If it holds no secret, take it out of .gitignore.")
 
 

@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -33,25 +35,33 @@ def upgrade(stack: Stack, plan: Plan) -> bool:
             locking.lock(stage, [])
             plan.write[LOCK] = (stage / LOCK).read_bytes()
             preparing.build(new, preparing.to_build(new))
-            rehearsal.rehearse(new, airflow=True, dags=True)
+            has_data = _has_data(stack)
+            with backups.postgres_running(new) if has_data else nullcontext():
+                rehearsal.rehearse(new, airflow=True, dags=True)
             folder.mkdir(mode=0o700, parents=True)
-            if _has_data(stack):
+            if has_data:
                 _stop_and_back_up(stack, new, folder)
             files.remember(stack.root, plan, folder)
-            files.apply(stack.root, plan)
-            preparing.prepare(stack)
+            with _with_a_way_on():
+                files.apply(stack.root, plan)
+                preparing.prepare(stack)
         finally:
             docker.run("rmi", *(images.name(new, each) for each in ("airflow", *preparing.to_build(new))), check=False)
-    for old in _upgrades(stack)[:-KEPT]:
+    for old in sorted(_history(stack).glob("*-from-*"))[:-KEPT]:
         shutil.rmtree(old)
     if was_running:
-        try:
+        with _with_a_way_on():
             starting.start(stack, workers)
-        except Problem as problem:
-            raise Problem(
-                f"{problem}\nPut that right and run `scripts/stack up`, or go back: stack upgrade --undo"
-            ) from None
     return was_running
+
+
+@contextmanager
+def _with_a_way_on() -> Iterator[None]:
+    try:
+        yield
+    except (Problem, OSError, KeyboardInterrupt) as error:
+        advice = "Run `stack upgrade` again and then `scripts/stack up`, or go back with: stack upgrade --undo"
+        raise Problem(f"{error}\nThe upgrade did not finish. {advice}") from None
 
 
 def last_upgrade(stack: Stack) -> Path:
@@ -63,6 +73,7 @@ def last_upgrade(stack: Stack) -> Path:
 def undo(stack: Stack, folder: Path, plan: Plan, lock: int) -> None:
     was_running, workers = any(each.up for each in stack.containers()), starting.worker_count(stack)
     if (folder / BACKUP).exists() and (stack.root / ARCHIVE).exists():
+        preparing.prepare(stack)
         restoring.restore(stack, folder / BACKUP, start=False)
     starting.take_down(stack)
     files.apply(stack.root, plan)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import time
 from typing import Any
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,15 @@ def one_of(*words: str) -> Kind:
     return _checked(f"{', '.join(words[:-1])} or {words[-1]}", str.lower, words.__contains__)
 
 
+def _time_zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except KeyError:
+        if "US/Eastern" in available_timezones():
+            raise
+        return name  # This machine lacks the old names, such as Asia/Calcutta. The image has them, and checks again.
+
+
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 TEXT = Kind("text", str)
@@ -53,7 +62,7 @@ POSITIVE = _checked("a whole number above 0", int, lambda value: value > 0)
 PORT = _checked("a port from 1 to 65535", int, lambda value: 0 < value < 65536)
 SECONDS = _checked("a number of seconds", float, lambda value: 0 <= value < math.inf)
 CLOCK = Kind("a time of day such as 03:00", time.fromisoformat)
-TIME_ZONE = Kind("a time zone such as Europe/London", lambda text: ZoneInfo(text).key)
+TIME_ZONE = Kind("a time zone such as Europe/London", _time_zone)
 JSON_OBJECT = _checked("a JSON object", json.loads, lambda value: isinstance(value, dict))
 WEB_ADDRESS = like(r"https?://\S+", "an address that begins with http(s)://")
 POSTGRES_URL = like(r"postgresql://\S+", "postgresql://user:password@host:5432/database")

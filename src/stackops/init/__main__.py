@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from stackkit.version import VERSION
@@ -13,11 +12,10 @@ from stackops import databases, errors, migrations
 from stackops.airflow_compat.versions import has_airflow_tables, refuse_untested
 from stackops.backup import archive, journal
 from stackops.init import stamps
+from stackops.init.permissions import check_readable
 from stackops.migrations import METADATA_MIGRATIONS, WAREHOUSE_MIGRATIONS
 from stackops.secrets import endpoints
 from stackops.secrets.vault import Vault
-
-HOME = Path("/opt/airflow")
 
 
 def main() -> None:
@@ -25,7 +23,7 @@ def main() -> None:
     journal.finish_interrupted()
     vault = Vault.load()
     uid = int(os.environ["AIRFLOW_UID"])
-    _check_readable(uid)
+    check_readable(uid)
     databases.provision(vault)
     metadata, warehouse = endpoints.metadata_url(vault), endpoints.warehouse_url(vault)
     with databases.connect(warehouse, what="the warehouse") as connection:
@@ -71,18 +69,6 @@ def _check_keys(vault: Vault, applied: dict[str, str]) -> None:
         raise errors.Problem(
             "The metadata database was encrypted with a Fernet key that this stack does not have. "
             "Set FERNET_KEY to it, or run: scripts/stack restore FILE --keys-only"
-        )
-
-
-def _check_readable(uid: int) -> None:
-    folders = [str(HOME / name) for name in ("dags", "plugins", "config")]
-    unreadable = ["find", *folders, "-maxdepth", "1", "!", "-readable", "!", "-name", "__pycache__"]
-    found = subprocess.run(unreadable, user=uid, group=0, capture_output=True, text=True)
-    if found.stdout or found.returncode:
-        raise errors.Problem(
-            f"Airflow runs as user {uid}, who cannot read dags/, plugins/ or config/. "
-            f"Put AIRFLOW_UID={(HOME / 'dags').stat().st_uid or 50000} into .env if that user owns them, "
-            "or run: chmod -R a+rX dags plugins config"
         )
 
 

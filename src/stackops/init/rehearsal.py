@@ -9,6 +9,7 @@ import redis
 from psycopg import sql
 
 from stackops import databases, errors, migrations
+from stackops.init.permissions import check_readable
 from stackops.secrets import endpoints
 from stackops.secrets.shares import shares
 from stackops.secrets.vault import PATH, Vault
@@ -21,6 +22,7 @@ def main() -> None:
     if sys.argv[1:] == ["twins-warehouse"]:
         _try_bundled(present, "warehouse_test", migrations.WAREHOUSE_MIGRATIONS)
         return
+    check_readable(int(os.environ["AIRFLOW_UID"]))
     wanted = deepcopy(present)
     wanted.apply(os.environ)
     endpoints.connections(wanted)
