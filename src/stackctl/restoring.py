@@ -1,8 +1,9 @@
 """Putting a backup file back: stopping the stack, handing the file to a container, and starting again."""
 
+import contextlib
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from subprocess import CompletedProcess
 from typing import Any
@@ -12,6 +13,7 @@ from stackctl.errors import Problem
 from stackctl.stack import QUIET, Stack
 
 OF_THIS_MACHINE = ("AIRFLOW_PORT", "AIRFLOW_URL")
+UNCHANGED = "Nothing was changed."  # The container says so too, if it is sure.
 
 
 def describe(stack: Stack, path: Path) -> dict[str, Any]:
@@ -19,7 +21,7 @@ def describe(stack: Stack, path: Path) -> dict[str, Any]:
     try:
         return json.loads(_with_backup(stack, path, "describe").stdout)
     except Problem as problem:
-        raise Problem(f"{problem} Nothing was changed.") from None
+        raise Problem(f"{problem} {UNCHANGED}") from None
 
 
 def default_parts(held: Sequence[str], values: Mapping[str, str]) -> list[str]:
@@ -46,45 +48,61 @@ def restore(
     """Asks no questions, and needs the images to be built. Without `start`, only Postgres is left running."""
     described = described or describe(stack, path)
     parts = parts or default_parts(described["parts"], stack.settings)
+    saved_settings = described["settings"] if "metadata" in parts else {}
+    with _stopped(stack, start_afterwards=start), _settings_taken_over(stack, saved_settings):
+        try:
+            if stack.run_once("secrets", check=False).returncode:  # As when the data is there and the vault is not.
+                _with_backup(stack, path, "restore-lost-keys")
+                stack.run_once("secrets")
+            stack.compose("up", "--detach", "--no-deps", "postgres", **QUIET)
+        except Problem as problem:
+            raise Problem(f"{problem}\n{UNCHANGED}") from None
+        print("Restoring")
+        options = [] if safety_backup else ["--no-safety-backup"]
+        done = _with_backup(stack, path, "restore", ",".join(parts), *options)
+        print(done.stdout + done.stderr, end="")
+
+
+def restore_keys(stack: Stack, path: Path, *, start: bool = True) -> None:
+    with _stopped(stack, start_afterwards=start):
+        _with_backup(stack, path, "restore-keys")
+
+
+@contextlib.contextmanager
+def _stopped(stack: Stack, *, start_afterwards: bool) -> Iterator[None]:
+    """After a failure, a stack that was running is started again."""
     was_running = backups.is_up(stack, "airflow-scheduler")
     print("Stopping the stack, once running tasks have ended")
     workers = starting.take_down(stack)
     try:
-        if stack.run_once("secrets", check=False).returncode:  # As it does if the data is there and the vault is not.
-            _with_backup(stack, path, "restore-lost-keys")
-            stack.run_once("secrets")
-        stack.compose("up", "--detach", "--no-deps", "postgres", **QUIET)
-        print("Restoring")
-        options = [] if safety_backup else ["--no-safety-backup"]
-        done = _with_backup(stack, path, "restore", ",".join(parts), *options)
+        yield
     except Problem as problem:
         if not was_running:
             raise
         print(problem, file=sys.stderr)
         starting.start(stack, workers)
         raise Problem("The restore failed, as is said above. The stack is running again.") from None
-    print(done.stdout + done.stderr, end="")
-    if "metadata" in parts:
-        _take_over_settings(stack, described["settings"])
-    if start:
+    if start_afterwards:
         starting.start(stack, workers)
 
 
-def restore_keys(stack: Stack, path: Path, *, start: bool = True) -> None:
-    print("Stopping the stack, once running tasks have ended")
-    workers = starting.take_down(stack)
-    _with_backup(stack, path, "restore-keys")
-    if start:
-        starting.start(stack, workers)
-
-
-def _take_over_settings(stack: Stack, saved: Mapping[str, str | None]) -> None:
+@contextlib.contextmanager
+def _settings_taken_over(stack: Stack, saved: Mapping[str, str | None]) -> Iterator[None]:
+    """Written first, because a restore may be finished by the next start, without this command."""
     taken, others = missing_settings(saved, stack.settings)
+    env_file = stack.root / ".env"
+    before = env_file.read_bytes() if env_file.exists() else b""
     if taken:
         dotenv.remember(stack.root, taken, "As in the backup that was restored.")
-        print(f"Added to .env, as the backup had them: {', '.join(taken)}")
+        print(f"Added to .env, as the backup has them: {', '.join(taken)}")
     if others:
         print(f"The backup's stack had settings that .env lacks: {', '.join(others)}. See docs/backups.md.")
+    try:
+        yield
+    except Problem as problem:
+        if taken and UNCHANGED in str(problem):
+            env_file.write_bytes(before)
+        raise
 
 
 def _with_backup(stack: Stack, path: Path, *arguments: str) -> CompletedProcess[str]:

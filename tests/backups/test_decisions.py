@@ -1,15 +1,17 @@
 """The decisions of backups and restores that need no server."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
 from stackctl.restoring import default_parts, missing_settings
+from stackops.backup import nightly, remote
 from stackops.backup.addresses import Address
 from stackops.backup.archive import outdated_upgrade_backups
 from stackops.backup.remote import Copy, pick
 from stackops.errors import Problem
+from stackops.secrets import vault as vaults
 
 BOTH = ["metadata", "warehouse"]
 
@@ -70,3 +72,24 @@ def test_a_malformed_address_is_refused_without_being_repeated(text):
     with pytest.raises(Problem, match="must look like") as refusal:
         Address.parse(text)
     assert "hidden" not in str(refusal.value)
+
+
+def test_a_try_without_the_passphrase_does_not_keep_a_new_machine_from_adopting_the_right_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(vaults, "PATH", tmp_path / "vault.json")
+    with pytest.raises(Problem, match="need their passphrase"):
+        remote.known_passphrase()
+    remote.adopt_passphrase("right")
+    assert remote.known_passphrase() == remote.passphrase() == "right"
+
+
+def test_the_reminder_of_the_passphrase_is_repeated_so_that_it_stays_open(tmp_path, monkeypatch):
+    sent = []
+    monkeypatch.setattr(vaults, "PATH", tmp_path / "vault.json")
+    monkeypatch.setattr(nightly.alerts, "send", lambda *_, key: sent.append(key))
+    monkeypatch.setenv("BACKUP_REMOTE", "sftp://user:password@host/folder")
+    monkeypatch.setenv("BACKUP_KEEP", "0")
+    vaults.Vault().save(vaults.PATH)
+    schedule, now = nightly.Schedule(), datetime.now(UTC)
+    for minutes in (0, 1, 61):
+        schedule.do_what_is_due(now + timedelta(minutes=minutes))
+    assert sent == ["backup/passphrase"] * 2

@@ -139,6 +139,7 @@ def test_a_copy_that_fails_alerts_without_the_secret_and_is_made_up_for(
 ):
     machine = new_machine().fill()
     monkeypatch.setenv("BACKUP_REMOTE", s3_address(s3_server))
+    monkeypatch.setenv("BACKUP_PASSPHRASE", "chosen")
     with monkeypatch.context() as patch, s3_server.paused():
         patch.setattr(remote, "FIRST_ANSWER_WITHIN", 1)
         [taken] = nights(machine, 1)

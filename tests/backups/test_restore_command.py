@@ -14,6 +14,8 @@ from stackctl.stack import Stack
 DESCRIBED = {
     "created": "2026-01-01",
     "parts": ["metadata", "warehouse"],
+    "own": False,
+    "has_vault": True,
     "needs_newer_tools": False,
     "settings": {"STACK_TIMEZONE": "Europe/Berlin"},
 }
@@ -28,17 +30,17 @@ def run(tmp_path, monkeypatch):
     monkeypatch.setattr(starting, "start", lambda *_: steps.append("start"))
     monkeypatch.setattr(Stack, "compose", lambda *_, **__: None)
 
-    def run(*options, running=True, failing=None, **settings):
+    def run(*options, running=True, failing=None, saying="Nothing was changed.", yes=True, **settings):
         def run_once(_, service, *command, **__):
             if step := " ".join(command[3:]):
                 steps.append(step)
             if failing and step.startswith(failing):
-                raise Problem("It failed.")
+                raise Problem(saying)
             return CompletedProcess(command, 0, json.dumps(DESCRIBED), "")
 
         monkeypatch.setattr(Stack, "run_once", run_once)
         monkeypatch.setattr(backups, "is_up", lambda *_: running)
-        args = parser().parse_args(["restore", str(file), "--yes", *options])
+        args = parser().parse_args(["restore", str(file), *["--yes"] * yes, *options])
         try:
             args.run(args, Stack(tmp_path, settings))
         except Problem:
@@ -71,3 +73,22 @@ def test_a_failed_restore_leaves_a_running_stack_running(run):
 
 def test_a_failed_restore_leaves_a_stopped_stack_stopped(run):
     assert "start" not in run(failing="restore", running=False)
+
+
+@pytest.mark.parametrize(("saying", "kept"), [("The command ended with 137.", True), ("Nothing was changed.", False)])
+def test_the_backups_time_zone_is_in_place_whenever_the_next_start_may_finish_the_restore(run, tmp_path, saying, kept):
+    run(failing="restore", saying=saying)
+    assert ("STACK_TIMEZONE" in dotenv.read(tmp_path / ".env")[0]) == kept
+
+
+def test_another_stacks_keys_are_not_taken_unasked(run):
+    assert run("--keys-only", yes=False) == ["describe", "refused"]
+
+
+def test_a_failure_to_take_the_keys_leaves_the_stack_running(run):
+    assert run("--keys-only", failing="restore-keys")[-2:] == ["start", "refused"]
+
+
+def test_it_says_that_another_stacks_dags_will_run(run, capsys):
+    run(yes=False)
+    assert "add --no-start" in capsys.readouterr().out

@@ -17,6 +17,10 @@ EXAMPLES = """examples:
   stack restore backups/manual-20261231T030000Z.tar
   stack restore backups/manual-20261231T030000Z.tar --warehouse
   stack restore s3://KEY:SECRET@s3.amazonaws.com/bucket/airflow"""
+TAKES_OVER = (
+    "The backup's DAGs come back switched on, with their connections, and go on with that stack's work. "
+    "If that stack still runs, stop it first. To only try the backup, add --no-start."
+)
 NAMES = {"metadata": "Airflow's metadata database", "warehouse": "the warehouse"}
 
 
@@ -72,9 +76,13 @@ def _from_file(args: argparse.Namespace, stack: Stack, path: Path) -> int:
     described = restoring.describe(stack, path)
     print(f"The backup is whole: taken {described['created']}.")
     if args.keys_only:
+        if described["has_vault"] and not described["own"]:
+            _confirm(args, f"This replaces the secrets of {stack.project} with those of another stack.")
         restoring.restore_keys(stack, path, start=not args.no_start)
     else:
         parts = _parts(args, stack, described["parts"])
+        if "metadata" in parts and not (described["own"] or args.no_start):
+            print(TAKES_OVER)
         _confirm(args, f"This replaces {' and '.join(NAMES[part] for part in parts)} of {stack.project}.")
         if described["needs_newer_tools"] and stack.settings.get("NEWER_POSTGRES") != "true":
             dotenv.remember(stack.root, {"NEWER_POSTGRES": "true"}, "To read a backup from a newer Postgres.")

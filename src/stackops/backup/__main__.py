@@ -27,7 +27,7 @@ def copy(name: str) -> None:
 def read_remote(action: str) -> None:
     """The request comes on standard input, where no other user can see its secrets."""
     request = json.load(sys.stdin)
-    copies = remote.Remote(request["address"], request["passphrase"] or remote.passphrase())
+    copies = remote.Remote(request["address"], request["passphrase"] or remote.known_passphrase())
     if action == "fetch":
         print(copies.fetch(request["name"]).name)
         if request["passphrase"]:

@@ -86,6 +86,8 @@ class Schedule:
 
     def do_what_is_due(self, now: datetime) -> None:
         vault, keep = Vault.load(vaults.PATH), settings.get("BACKUP_KEEP")
+        if self._may_try("reminder", now, HOUR):  # An alert that is not repeated closes after some days.
+            remind_of_the_passphrase()
         if not keep:
             return
         last = max([path.stat().st_mtime for path in archive.saved(vault, "nightly")], default=vault.first_start["at"])
@@ -126,7 +128,6 @@ def serve() -> None:
         alerts.resolve("backup/rehearsal")
     if not (settings.get("BACKUP_KEEP") and settings.get("BACKUP_REMOTE")):
         alerts.resolve("backup/copy")
-    remind_of_the_passphrase()
     for round_number in itertools.count():
         Path("/tmp/alive").touch()
         if round_number % 3 == 0:

@@ -50,6 +50,13 @@ def passphrase() -> str:
     return _kept("backup-passphrase", secrets.token_hex(20))
 
 
+def known_passphrase() -> str:
+    """For reading, where a generated one would open nothing."""
+    if not (settings.get("BACKUP_PASSPHRASE") or vaults.PATH.with_name("backup-passphrase").exists()):
+        raise Problem("These backups need their passphrase. Type it when asked, or set BACKUP_PASSPHRASE.")
+    return passphrase()
+
+
 def adopt_passphrase(text: str) -> None:
     """A new machine goes on with the passphrase that it restored by, unless it has one."""
     if _kept("backup-passphrase", text) == text:

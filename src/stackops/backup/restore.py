@@ -34,6 +34,8 @@ def describe(backup: Backup) -> dict[str, Any]:
     return {
         "created": backup.manifest["created"],
         "parts": backup.parts,
+        "own": own,
+        "has_vault": vaults.PATH.exists(),
         "needs_newer_tools": max(map(backup.postgres_version, backup.parts)) > DEFAULT_VERSION,
         "settings": {name: chosen[name] if name in SETTINGS_OF_THE_DATA else None for name in chosen if not own},
     }
