@@ -24,12 +24,12 @@ def own_job_name(name: str) -> str:
 
 
 def refuse_productions_job(job_id: Any, get_job: GetJob) -> None:
-    """A twin may use a job that a twin saved, or whose name says that it is for tests."""
+    """A twin may use a job that a twin saved, or one that no stack saved and whose name says that it is for tests."""
     if (scope := current_scope()) is None:
         return
     job = get_job(job_id)
     name = job.get("name", "")
-    if not (name.endswith(SUFFIX) or job.get("tags", {}).get(OWNER_TAG, "").endswith(SUFFIX)):
+    if not job.get("tags", {}).get(OWNER_TAG, name).endswith(SUFFIX):
         raise AirflowFailException(
             f"{scope.dag_id} may not run or cancel production's Databricks job {job_id} ({name}). Save the job "
             f"in the DAG, with DatabricksCreateJobsOperator. Or give it by job_name, and create {name}{SUFFIX}."

@@ -9,6 +9,13 @@ from stackkit.twins.scope import Scope
 
 PROVIDER = "airflow.providers.databricks."
 JOB_OPERATORS = {"DatabricksRunNowOperator", "DatabricksCreateJobsOperator"}
+WORKSPACE_OPERATORS = {
+    "DatabricksReposCreateOperator",
+    "DatabricksReposUpdateOperator",
+    "DatabricksReposDeleteOperator",
+    "DatabricksStartWarehouseOperator",
+    "DatabricksStopWarehouseOperator",
+}
 
 
 def databricks_tasks(settings: Any, kind: str) -> Iterator[Any]:
@@ -28,6 +35,11 @@ def refuse_stock_databricks_jobs(task: Any, scope: Scope) -> None:
     stock = {each.__name__ for each in classes if each.__module__.startswith(PROVIDER)}
     if not stock or any(each.__module__.startswith("stackkit.databricks.") for each in classes):
         return
+    if stock & WORKSPACE_OPERATORS:
+        raise AirflowFailException(
+            f"{scope.dag_id} may not run {task.task_id}, which would change a Git folder or a SQL warehouse that "
+            "production uses on Databricks. Move that task to a DAG without a twin."
+        )
     starts_others = any(any(databricks_tasks(vars(task), kind)) for kind in ("run_job_task", "pipeline_task"))
     if stock & JOB_OPERATORS or starts_others:
         raise AirflowFailException(
