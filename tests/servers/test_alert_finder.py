@@ -18,9 +18,11 @@ from airflow.sdk import DAG
 import stackkit
 from stackkit import alerts
 from stackkit.alerts import spool
+from stackops.airflow_compat import run_control
 from stackops.alerts import channels, failures, health, outbox, service, store
 from stackops.keeper.isolation import each_dag
 from stackops.pipelines import plans
+from stackops.pipelines.requests import KEEPER as KEEPER_NAME
 from support.alerts import break_import, fail, new_backfill
 from support.pipelines import quiet_dag, work
 from support.waiting import wait_until
@@ -119,6 +121,26 @@ def test_a_cleared_run_closes_its_alert_and_alerts_again_if_it_fails_again(keepe
     metadata.set_run(run, "queued")  # Between two rounds.
     metadata.set_run(run, "failed")
     assert len(keeper.sent()) == len(keeper.shown()) == 1
+
+
+def test_the_keepers_own_retries_that_fail_in_the_same_way_send_nothing_more(keeper, metadata):
+    metadata.add_dag(daily("sales"))
+    run = fail(metadata, "sales", DAY, load="E")
+    [subject] = keeper.sent()
+
+    def retry(who):
+        run_control.note_in_audit_log(metadata.session, "sales", run.run_id, who, "Its file has changed.")
+        metadata.session.commit()
+        metadata.set_run(run, "queued")
+        keeper.look()
+        metadata.set_run(run, "failed")
+        return keeper.sent()
+
+    assert retry(KEEPER_NAME) == retry(KEEPER_NAME) == []
+    assert keeper.shown() == [subject]
+    assert retry("ada") == [subject]
+    metadata.set_task(run, "other", "failed")
+    assert retry(KEEPER_NAME) == [subject]
 
 
 def test_a6_a_plain_dag_alerts_and_its_next_success_closes_that(keeper, metadata):
@@ -408,7 +430,11 @@ def test_a2_a_source_that_stays_away_alerts_and_a_short_outage_does_not(keeper, 
 
 
 def test_odd_text_and_a_stray_file_stop_nothing(keeper):
-    (spool.FOLDER / "0.json").write_text("{")
+    (spool.FOLDER / "0.json").write_text('{"key": 7}')
+    assert keeper.sent() == ["An alert could not be read"]
+    alerts.send("Customer 42", "", key=42)
+    alerts.resolve(42)
+    assert keeper.sent() == ["Customer 42"] and "Customer 42" not in keeper.shown()
     alerts.send("failed\r\nCc: c@example.com", "a\x00b\udcff %s :name", key="\x00")
     assert keeper.sent() == ["failed Cc: c@example.com"]
     assert list(keeper.bodies.values()) == ["a b  %s :name"]
@@ -502,6 +528,17 @@ def test_alerts_outlast_an_outage_of_the_channel_and_a_restart_of_the_keeper(kee
     assert sorted(hook.received) == ["first", "second"]
 
 
+def test_what_waited_for_a_channel_goes_to_its_replacement_and_not_again_to_the_others(keeper, metadata, monkeypatch):
+    monkeypatch.setenv("ALERT_URLS", "json://127.0.0.1/broken json://127.0.0.1/kept")
+    alerts.send("Mine", "")
+    assert keeper.sent() == ["Mine"]  # By the webhook alone.
+    monkeypatch.setenv("ALERT_URLS", "json://127.0.0.1/kept json://127.0.0.1/new")
+    assert keeper.sent() == []
+    assert {name for (name,) in metadata.sql("SELECT channel FROM stackkit.alert_outbox")} == set(
+        channels.apprise_urls()
+    )
+
+
 def test_the_heartbeat_stops_when_alerts_cannot_be_delivered(keeper, hook, metadata):
     watchdog = service.Watchdog(keeper.finder)
     alerts.send("Mine", "")
@@ -531,6 +568,7 @@ import sys, time
 from pathlib import Path
 from stackkit.alerts import spool
 from stackops import liveness
+from stackops.airflow_compat import run_control
 from stackops.alerts import health, service
 
 spool.FOLDER, health.MARKS, liveness.PULSE = map(Path, sys.argv[1:])

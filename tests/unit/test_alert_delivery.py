@@ -235,7 +235,8 @@ def test_a_mistyped_url_is_reported_without_being_quoted(typo, webhook, settings
     settings(webhook_url=os.environ["ALERT_WEBHOOK_URL"].replace(*typo), urls=f"slakc://{SECRET}")
     problems = send()
     assert "ALERT_WEBHOOK_URL" in problems[channels.WEBHOOK]
-    assert problems["URL 1 of ALERT_URLS"] == "Apprise does not understand this URL"
+    [misspelt] = channels.apprise_urls()
+    assert (misspelt[:17], problems[misspelt]) == ("ALERT_URLS slakc ", "Apprise does not understand this URL")
     assert not posts
 
 
@@ -291,6 +292,16 @@ def test_a4_each_service_gets_the_json_that_it_documents(service, chat, settings
     assert re.search(r"(?s)sales failed.*the details", text_of(post))
     if url.startswith("https"):
         assert (urlsplit(address).hostname, urlsplit(address).path) == (urlsplit(url).hostname, urlsplit(url).path)
+
+
+@pytest.mark.parametrize(("service", "limit"), [("discord", 2000), ("google-chat", 4000), ("pagerduty", 1024)])
+def test_a4_a_long_alert_is_cut_to_what_the_service_takes(service, limit, chat, settings):
+    setting, url, text_of = SERVICES[service]
+    _, posts = chat()
+    settings(**{setting: url})
+    assert not send("sales failed " * 19, "Task: wait_for_sales <a> @b\n" * 350)
+    [post] = posts
+    assert "sales failed" in text_of(post) and limit / 2 < len(text_of(post)) <= limit
 
 
 def test_a4_pagerdutys_address_as_the_webhook_is_refused_with_the_remedy(chat, settings):

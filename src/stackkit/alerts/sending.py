@@ -22,14 +22,15 @@ def send(
     With a `key`, the alert stays open until `resolve(key)`, and sending it again meanwhile makes no second message.
     It then goes out only if it is still open `after` that long. `dag_id` limits who sees it in the UI.
     """
-    note = spool.Note(key, str(subject), str(body), dag_id, after.total_seconds() if key else 0)
+    key, dag_id = (None if name is None else str(name) for name in (key, dag_id))
+    note = spool.Note(key, str(subject), str(body), dag_id, after.total_seconds())
     if problem := _hand_over(note):
         log.error("ALERT: %s\n%s\nThis alert is not delivered: %s", subject, body, problem)
 
 
 def resolve(key: str) -> None:
     """Close the alert that was sent with this key, if one is open."""
-    if problem := _hand_over(spool.Note(key, resolved=True)):
+    if problem := _hand_over(spool.Note(str(key), resolved=True)):
         log.debug("The alert %r was not resolved: %s", key, problem)
 
 

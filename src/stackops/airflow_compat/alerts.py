@@ -60,6 +60,12 @@ MARKED = text("""
     SELECT EXISTS (SELECT FROM log WHERE event = 'patch_dag_run' AND dag_id = :dag_id AND run_id = :run_id
         AND dttm BETWEEN :ended_at - interval '1 minute' AND :ended_at AND extra LIKE '%"state": "failed"%')
 """)
+RETRIED = text("""
+    SELECT s.alert_id, s.tasks FROM stackkit.reported_runs s
+    WHERE (s.dag_id, s.run_id) = (:dag_id, :run_id) AND s.cause IS NOT NULL AND s.alert_id IS NOT NULL AND EXISTS (
+        SELECT FROM log WHERE event = 'run again' AND owner = :who AND (dag_id, run_id) = (s.dag_id, s.run_id)
+        AND dttm > s.ended_at)
+""")
 # Ours counts from the last queueing, so that a cleared run gets its full time. Airflow's own are taken as stored.
 DEADLINES = text(f"""
     SELECT {RUN}, due.at, due.allowed FROM dag_run r, LATERAL (
@@ -119,6 +125,12 @@ def last_success(session: Session, dag_id: str) -> datetime | None:
 
 def was_marked_failed(session: Session, run: RunRow) -> bool:
     return bool(session.scalar(MARKED, vars(run)))
+
+
+def failure_before_retry(session: Session, run: RunRow, who: str) -> tuple[int, list[TaskRow]] | None:
+    """The alert and the failed tasks of the run's last failure, if `who` has started the run again since."""
+    found = session.execute(RETRIED, vars(run) | {"who": who}).first()
+    return (found.alert_id, [TaskRow(*task) for task in found.tasks]) if found else None
 
 
 def tasks_of(session: Session, run: RunRow, error_key: str | None = None) -> list[TaskRow]:

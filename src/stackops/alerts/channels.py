@@ -2,8 +2,10 @@
 
 import json
 import logging
+import re
 import subprocess
 import sys
+from hashlib import sha256
 
 from stackkit import settings
 
@@ -14,9 +16,13 @@ EMAIL, WEBHOOK = "email", "ALERT_WEBHOOK_URL"
 
 
 def apprise_urls() -> dict[str, str]:
-    """By a name that holds no secret, and that stays when a mistake in the URL is put right."""
+    """By a name that holds no secret, and that stays when other URLs come and go."""
     urls = (settings.get("ALERT_URLS") or "").split()
-    return {f"URL {number} of ALERT_URLS": url for number, url in enumerate(urls, 1)}
+    return {f"ALERT_URLS {_scheme(url)}{sha256(url.encode()).hexdigest()[:6]}": url for url in urls}
+
+
+def _scheme(url: str) -> str:
+    return f"{found[1]} " if (found := re.match(r"([a-z0-9]+)://", url)) else ""
 
 
 def names() -> list[str]:

@@ -16,6 +16,7 @@ from stackops.alerts import store
 from stackops.alerts.dags import BACKFILL, Dags
 from stackops.alerts.store import Alert, Kind
 from stackops.alerts.urls import dag_url, log_url, run_url
+from stackops.pipelines.requests import KEEPER
 
 SAME_OUTBREAK = timedelta(minutes=10)  # Failures that are alike, and no further apart than this, have one cause.
 # How long a message waits for the runs that are still under way, so that it can sum them up.
@@ -70,6 +71,8 @@ def find(session: Session, dags: Dags, now: datetime) -> None:
         else:
             cause = dags.backfill_of(run) or _fingerprint(run, tasks)
             alert_id = next((each.alert_id for each in reversed(known) if _joins(failure, cause, each)), None)
+            if alert_id is None and (alert_id := _same_as_before(session, failure)):
+                keys[alert_id] = store.reopen(session, alert_id)
             if alert_id is None:
                 key = f"{run.dag_id}/{run.run_id}/{failure.ended_at.isoformat()}"
                 alert_id = store.raise_alert(session, _alert(dags, key, [failure]))
@@ -128,6 +131,13 @@ def _upstream_is_failing(session: Session, dags: Dags, failure: Failure, others:
         for other in others
         if other != failure.run and any(link and dags.reads(failure.run, link, other) for link in links)
     )
+
+
+def _same_as_before(session: Session, failure: Failure) -> int | None:
+    """The alert that this run has had already, if the keeper tried it again unasked and nothing is new."""
+    before = airflow.failure_before_retry(session, failure.run, KEEPER)
+    same = before and _fingerprint(failure.run, before[1]) == _fingerprint(failure.run, failure.tasks)
+    return before[0] if before and same else None
 
 
 def _joins(failure: Failure, cause: str, earlier: Failure) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from threading import Thread
 
 from airflow.configuration import conf
+from sqlalchemy.exc import DataError
 from sqlalchemy.orm import Session
 
 from stackkit import settings
@@ -92,11 +93,12 @@ def _try(session: Session, name: str, part: Callable[[], None]) -> Alert | None:
 def _take_notes(session: Session) -> None:
     for path in spool.waiting():
         try:
-            note = spool.Note.from_json(path.read_bytes())
-        except (ValueError, TypeError):
-            log.error("%s is not an alert, and was removed.", path)
-        else:
-            store.take(session, note)
+            store.take(session, spool.Note.from_json(written := path.read_bytes()))
+            session.commit()
+        except (ValueError, TypeError, OverflowError, DataError):  # It must not hold up those behind it.
+            session.rollback()
+            body = f"It said: {written.decode(errors='replace')}"
+            store.raise_alert(session, Alert(Kind.MESSAGE, path.name, "An alert could not be read", body))
             session.commit()
         path.unlink()
 

@@ -58,14 +58,25 @@ OPEN = text("SELECT id, key, dag_id, seen_at FROM stackkit.alerts WHERE kind = :
 UNRELEASED = text("SELECT id FROM stackkit.alerts WHERE NOT released")
 RELEASE = text("""
     WITH due AS (
-        UPDATE stackkit.alerts SET released = true WHERE NOT released AND release_at <= now()
-        RETURNING id, subject, body
+        UPDATE stackkit.alerts SET released = true, channels = CAST(:channels AS text[])
+        WHERE NOT released AND release_at <= now() RETURNING id, subject, body
     ), queued AS (
         INSERT INTO stackkit.alert_outbox (alert_id, channel) SELECT id, unnest(CAST(:channels AS text[])) FROM due
     )
     SELECT * FROM due ORDER BY id
 """)
-DROP_CHANNELS = text("DELETE FROM stackkit.alert_outbox WHERE channel <> ALL(CAST(:channels AS text[]))")
+# What waited for a channel that is no longer set goes to the channels that have not had it.
+REDIRECT = text("""
+    WITH orphaned AS (
+        DELETE FROM stackkit.alert_outbox WHERE channel <> ALL(CAST(:channels AS text[])) RETURNING alert_id
+    ), queued AS (
+        INSERT INTO stackkit.alert_outbox (alert_id, channel)
+        SELECT id, channel FROM stackkit.alerts, unnest(CAST(:channels AS text[])) AS channel
+        WHERE id IN (SELECT alert_id FROM orphaned) AND channel <> ALL(channels) ON CONFLICT DO NOTHING
+    )
+    UPDATE stackkit.alerts SET channels = CAST(:channels AS text[]) WHERE id IN (SELECT alert_id FROM orphaned)
+""")
+REOPEN = text("UPDATE stackkit.alerts SET resolved_at = NULL WHERE id = :id RETURNING key")
 RENEW_PATIENCE = text("""
     UPDATE stackkit.alerts SET release_at = greatest(release_at, now() + patience) WHERE NOT released AND patience > '0'
 """)
@@ -98,6 +109,11 @@ def resolve(session: Session, ids: Iterable[int]) -> None:
         session.execute(RESOLVE, {"ids": ids})
 
 
+def reopen(session: Session, alert_id: int) -> str:
+    """Without another message. Returns its key."""
+    return session.execute(REOPEN, {"id": alert_id}).scalar_one()
+
+
 def open_of(session: Session, kind: Kind) -> list[Any]:
     return list(session.execute(OPEN, {"kind": kind}))
 
@@ -126,7 +142,7 @@ def take(session: Session, note: Note) -> None:
 
 def release(session: Session, channels: Collection[str]) -> None:
     """Put the alerts that are due into each channel's outbox, and into the log."""
-    session.execute(DROP_CHANNELS, {"channels": list(channels)})
+    session.execute(REDIRECT, {"channels": list(channels)})
     for alert in session.execute(RELEASE, {"channels": list(channels)}):
         log.error("ALERT: %s\n%s", alert.subject, alert.body)
 

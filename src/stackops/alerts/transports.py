@@ -58,6 +58,9 @@ def _send_by_apprise(url: str, subject: str, body: str) -> None:
     service = apprise.Apprise(asset=asset)
     if not service.add(url):
         raise DeliveryError("Apprise does not understand this URL")
+    for server in service:
+        if server.overflow_mode == apprise.OverflowMode.UPSTREAM:  # The service would refuse it at every try.
+            server.overflow_mode = apprise.OverflowMode.TRUNCATE
     with tempfile.NamedTemporaryFile() as trusted:
         if settings.get("ALERT_CA_FILE"):
             _trust_in_every_library(trusted)
