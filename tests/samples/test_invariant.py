@@ -76,7 +76,7 @@ def test_a_good_file_and_then_a_refused_one_while_customers_is_paused(stack):
         send(stack, files, days, seed=1)
         accepted = f"SELECT 1 FROM intake_ledger WHERE period = '{day}' AND outcome = 'loaded'"
         wait_until(lambda: len(stack.sql(accepted)) == 2, "the correction")
-        stack.upload(f"sales_{day}.csv", "InvoiceNo,Quantity\n1,2\n")
+        stack.upload(f"sales_{day}.csv", "InvoiceNo,Quantity\n" + "1,2\n" * 30)
         stack.wait_for_day("sales", day, "failed")
     finally:
         stack.pause("customers", False)

@@ -10,8 +10,9 @@ from datetime import timedelta
 import pytest
 from airflow.sdk.exceptions import AirflowFailException
 
-from stackkit.intake import ledger
+from stackkit.intake import ledger, versions
 from stackkit.intake.fetch import fetch
+from stackkit.intake.reading import RefusedFile
 from stackkit.intake.stores import open_store
 from stackkit.intake.stores.base import Denied, Unreachable
 from stackkit.intake.stores.sftp import SftpStore
@@ -105,6 +106,25 @@ def test_f2_a_file_that_was_fetched_by_a_task_that_then_died_is_news(server):
         fetch(db, ORDERS.location.expected(period_of(DAY)))
 
     assert len(changes()) == 1
+
+
+def test_f2_the_files_of_a_set_that_were_read_are_kept_though_a_later_one_fails(server, monkeypatch):
+    source = replace(ORDERS, path="/sales/orders_%Y%m%d_*.csv", several="all", complete_when=3)
+    server.removes_downloads = True
+    for number in range(3):
+        server.put(f"orders_20120301_{number}.csv", orders_file(number))
+    real_read = SftpStore.read
+
+    def read(self, path):
+        (server.folder / "orders_20120301_2.csv").unlink(missing_ok=True)
+        return real_read(self, path)
+
+    monkeypatch.setattr(SftpStore, "read", read)
+    with pytest.raises(RefusedFile, match="Only 2 of 3"):
+        load_day(DAY, source)
+
+    with ledger.connect("warehouse") as db, versions.copies(db, kept()[0]) as copies:
+        assert [copy.read_bytes() for copy in copies] == [orders_file(0), orders_file(1)]
 
 
 def test_f2_an_older_file_does_not_win_once_the_newest_has_been_downloaded(server, warehouse):

@@ -31,7 +31,7 @@ from support.intake import (
 )
 from support.isolation import ROOT
 
-TEN = orders_file(*range(10))
+TEN, OTHER = orders_file(*range(10)), orders_file(*[99] * 6)
 
 
 @pytest.fixture
@@ -99,20 +99,20 @@ def test_a_twin_is_not_held_up_by_what_an_earlier_test_left(send, loaded):
 
 
 def test_a_replaced_version_can_be_had_back_until_another_file_comes(send, loaded, warehouse):
-    send(orders_file(99))
+    send(OTHER)
     load_day(DAY)
 
     choose(kept()[0])
     assert len(changes()) == 1
     assert load_day(DAY) == 10
-    send(orders_file(99))  # The wrong one is still on the server, and is even sent again.
+    send(OTHER)  # The wrong one is still on the server, and is even sent again.
     assert changes() == []
     assert load_day(DAY) == 10
 
-    send(orders_file(42))
+    send(orders_file(*[42] * 6))
     assert len(changes()) == 1
     load_day(DAY)
-    assert amounts(warehouse) == [42]
+    assert amounts(warehouse) == [42] * 6
 
 
 def test_f10_copies_expire_and_the_rows_stay(sftp_server, loaded, warehouse, monkeypatch):
@@ -136,7 +136,7 @@ def test_f10_copies_expire_and_the_rows_stay(sftp_server, loaded, warehouse, mon
 
 
 def test_a_version_that_has_yet_to_load_does_not_expire(send, loaded, warehouse):
-    send(orders_file(99))
+    send(OTHER)
     assert len(changes()) == 1
 
     expire(warehouse)
@@ -181,7 +181,7 @@ def test_f7_a_source_that_would_overwrite_another_does_not_load(loaded):
 
 
 def test_h2_news_has_a_new_signature_though_a_restore_brings_its_ledger_id_again(send, loaded, warehouse):
-    send(orders_file(99))
+    send(OTHER)
     (before,) = changes()
     query(
         warehouse,
@@ -236,7 +236,8 @@ def upgrade(new_database, sftp_server, send, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "last_entry", [(), ("unchanged", TEN), ("refused", orders_file("much")), ("broken_resend", orders_file(0, 1))]
+    "last_entry",
+    [(), ("unchanged", TEN), ("refused", orders_file(*["much"] * 6)), ("broken_resend", orders_file(0, 1))],
 )
 def test_the_upgrade_starts_no_rerun_not_even_when_files_are_read_again(upgrade, last_entry):
     warehouse, _ = upgrade(*last_entry)
@@ -247,7 +248,7 @@ def test_the_upgrade_starts_no_rerun_not_even_when_files_are_read_again(upgrade,
 
 
 def test_news_from_before_the_upgrade_keeps_its_signature(upgrade):
-    _, stamp = upgrade("changed", orders_file(99))
+    _, stamp = upgrade("changed", OTHER)
 
     assert [change.signature for change in changes()] == [f"2 {stamp}"]
 
@@ -265,11 +266,11 @@ def test_a_copy_that_release_0_1_kept_loads_and_protects(upgrade, sftp_server, s
 
 def test_a_correction_to_a_day_that_release_0_1_loaded_is_found(upgrade, send):
     warehouse, _ = upgrade()
-    send(orders_file(99))
+    send(OTHER)
 
     assert len(changes()) == 1
     load_day(DAY)
-    assert amounts(warehouse) == [99]
+    assert amounts(warehouse) == [99] * 6
 
 
 def test_a_file_that_release_0_1_held_back_can_be_accepted(upgrade):

@@ -1,38 +1,47 @@
-"""Compares what is in two files, gzipped or not."""
+"""What is in a file, however it is packed."""
 
 from __future__ import annotations
 
-import gzip
 import hashlib
-import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
-from stackkit import settings
-from stackkit.intake.stores.base import BLOCK
+from stackkit.intake.reading import RefusedFile, packing
 
-GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
+GZIP, ZIP = packing.GZIP_START, packing.ZIP_START
 
 
-class Summary(NamedTuple):
-    size: int
-    sha256: str
-    lines: int
-    ends_a_line: bool
+def same_bytes(one: Path, other: Path) -> bool:
+    """Once unpacked. A damaged file is the same as no other."""
+    try:
+        return _sha256(one) == _sha256(other)
+    except RefusedFile:
+        return False
 
 
-def summary(path: Path, first: int | None = None, ignoring: bytes = b"") -> Summary:
-    """Of the unpacked bytes, or of the `first` so many, less those in `ignoring`."""
-    size, lines, digest, end = 0, 0, hashlib.sha256(), b""
-    for whole in _unpacked(path):
-        block = whole.translate(None, ignoring)[: None if first is None else first - size]
-        size, lines, end = size + len(block), lines + block.count(b"\n"), (end + block[-4:])[-4:]
-        digest.update(block)
-        if size == first:
-            break
-    return Summary(size, digest.hexdigest(), lines, _ends_a_line(end))
+def _sha256(path: Path) -> bytes:
+    digest = hashlib.sha256()
+    for chunk in packing.chunks(path):
+        digest.update(chunk)
+    return digest.digest()
+
+
+def lines(path: Path) -> Iterator[bytes]:
+    """Those that are not empty, each ending in LF if it has any end. Raises RefusedFile if the packing is damaged."""
+    with packing.unpacked(path) as stream:
+        is_workbook = packing.is_workbook(stream)
+    if is_workbook:
+        from stackkit.intake.reading.workbook import lines_of  # openpyxl is slow to import.
+
+        yield from (line for line in lines_of(path) if line.strip())
+        return
+    rest = b""
+    for chunk in packing.chunks(path):
+        # UTF-16 has a NUL beside each line end. Of an endless line, its last megabytes will do.
+        *whole, rest = (rest[-packing.CHUNK_BYTES :] + chunk.replace(b"\0", b"").replace(b"\r", b"\n")).split(b"\n")
+        yield from (line + b"\n" for line in whole if line)
+    if rest:
+        yield rest
 
 
 def stops_within_a_line(path: Path) -> bool:
@@ -41,18 +50,4 @@ def stops_within_a_line(path: Path) -> bool:
         if file.read(4).startswith((GZIP, ZIP)):
             return False
         file.seek(max(0, path.stat().st_size - 4))
-        return not _ends_a_line(file.read())
-
-
-def _ends_a_line(end: bytes) -> bool:
-    return end.rstrip(b"\0").endswith((b"\n", b"\r"))  # UTF-16 puts a NUL after it.
-
-
-def _unpacked(path: Path) -> Iterator[bytes]:
-    """As far as they can be unpacked, and a little past the size limit at most."""
-    with path.open("rb") as raw, suppress(EOFError, gzip.BadGzipFile, zlib.error):
-        stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP) else raw
-        size, most = 0, settings.get("INTAKE_MAX_BYTES")
-        while size <= most and (block := stream.read1(BLOCK)):
-            size += len(block)
-            yield block
+        return not file.read().rstrip(b"\0").endswith((b"\n", b"\r"))

@@ -17,7 +17,7 @@ from psycopg import Connection
 
 from stackkit import settings
 from stackkit.intake import ledger, versions
-from stackkit.intake.content import stops_within_a_line, summary
+from stackkit.intake.content import same_bytes, stops_within_a_line
 from stackkit.intake.delivery import Delivery, Finder, SettleTimer, age, plain_name
 from stackkit.intake.location import CHECKSUM, ExpectedFile
 from stackkit.intake.stores import open_store
@@ -90,20 +90,32 @@ async def receive(
     with TemporaryDirectory(prefix="intake-") as folder:
         copies: dict[RemoteFile, Path] = {}
         try:
-            for number, file in enumerate(delivery.checksums + delivery.files):
-                target = Path(folder, str(number))
-                if not await _download(store, file, target, most if file in delivery.files else CHECKSUM_BYTES):
-                    return False
-                copies[file] = target
-            patience = 0 if seen_before else _patience(delivery, copies) - timer.watched(delivery)
-            if await _has_changed(store, delivery, patience):
-                return False
-        except (Unreachable, Denied):
-            # The store may already have removed what was read whole.
-            if not seen_before and any(file in copies for file in delivery.files):
+            is_steady = await _download_all(store, delivery, Path(folder), copies)
+            if is_steady:
+                patience = 0 if seen_before else _patience(delivery, copies) - timer.watched(delivery)
+                is_steady = not await _has_changed(store, delivery, patience)
+            if not is_steady:  # What is still there is fetched again. Of the rest, ours is the only copy.
+                finder = Finder(store)
+                copies = {
+                    file: copy
+                    for file, copy in copies.items()
+                    if file in delivery.checksums or not await finder.stat(file.path)
+                }
+        finally:
+            # Also after an error, since the store may have removed what was read whole.
+            whole = [file in copies for file in delivery.files]
+            if all(whole) or (any(whole) and not seen_before):
                 versions.keep(db, expected, _examine(delivery, copies), renew)
-            raise
-        versions.keep(db, expected, _examine(delivery, copies), renew)
+    return is_steady
+
+
+async def _download_all(store: Store, delivery: Delivery, folder: Path, copies: dict[RemoteFile, Path]) -> bool:
+    """Each file is added to `copies` once it is whole. False if one is not."""
+    for number, file in enumerate(delivery.checksums + delivery.files):
+        most = settings.get("INTAKE_MAX_BYTES") if file in delivery.files else CHECKSUM_BYTES
+        if not await _download(store, file, folder / str(number), most):
+            return False
+        copies[file] = folder / str(number)
     return True
 
 
@@ -154,7 +166,7 @@ def _examine(delivery: Delivery, copies: Mapping[RemoteFile, Path]) -> Download:
         if file.path in checksums and (wrong := _mismatch(file.path, hashes[file], checksums[file.path])):
             return replace(download, problem=wrong, mismatch=True)
     for same in forms:
-        if len(same) > 1 and summary(copies[same[0]]) != summary(copies[same[1]]):
+        if len(same) > 1 and not same_bytes(copies[same[0]], copies[same[1]]):
             problem = f"{same[0].path} and {same[1].path} are both on the server and differ. Delete the wrong one."
             return replace(download, problem=problem)
     return replace(download, vouched=all(any(file.path in checksums for file in same) for same in forms))

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from psycopg import Connection
 
 from stackkit.intake import ledger, versions
-from stackkit.intake.content import summary
+from stackkit.intake.content import lines, same_bytes
 from stackkit.intake.delivery import plain_name
 from stackkit.intake.location import ExpectedFile
+from stackkit.intake.reading import RefusedFile
 from stackkit.intake.versions import Version
 
 
@@ -44,12 +45,24 @@ def objection(db: Connection, expected: ExpectedFile, version: Version) -> Objec
 
 
 def looks_cut_short(new: Path, old: Path) -> str | None:
-    """How it does. Line ends are left out of it, since a transfer in text mode changes them."""
-    now, before = summary(new, ignoring=b"\r"), summary(old, ignoring=b"\r")
-    if now.size < before.size and summary(old, first=now.size, ignoring=b"\r").sha256 == now.sha256:
+    """How it does. Only its last line is compared: a title may hold the time, and earlier rows may be corrected."""
+    count, last = 0, b""
+    old_count, old_last, in_its_place = 0, b"", b""
+    try:
+        for last in lines(new):  # noqa: B007
+            count += 1
+        for old_count, old_last in enumerate(lines(old), start=1):
+            if old_count == count:
+                in_its_place = old_last
+    except RefusedFile as error:
+        return f"cannot be compared with the file that was loaded ({error.problem})"
+    stops_early = count < old_count or last.rstrip(b"\n") != old_last.rstrip(b"\n")
+    if stops_early and count <= old_count and in_its_place.startswith(last):
         return "is now only the beginning of the file that was loaded"
-    if now.lines + 1 < before.lines and before.ends_a_line and not now.ends_a_line:
+    if count < old_count and old_last.endswith(b"\n") and not last.endswith(b"\n"):
         return "has fewer lines than the file that was loaded, and stops within one"
+    if 2 * count < old_count:
+        return f"has {count:,} lines, where the file that was loaded has {old_count:,}"
     return None
 
 
@@ -79,4 +92,4 @@ def same_content(db: Connection, one: Version, other: Version) -> bool:
     if not all(each.kept and not each.as_rows for each in (one, other)):
         return False
     with versions.copies(db, one) as these, versions.copies(db, other) as those:
-        return list(map(summary, these)) == list(map(summary, those))
+        return len(these) == len(those) and all(map(same_bytes, these, those))

@@ -40,11 +40,16 @@ def test_footer_is_left_out_and_counted(read, left_out, footer, end):
 
 
 @pytest.mark.parametrize(
-    "footer", ["Total,,,1.50", ",,Total,99", ",,,1.50", "Total,,All,1.50", "TRAILER,4", "Total,1.5"]
+    "footer", ["Total,,,1.50", ",,Total,1.51", ",,,1.50", "Total,,All,1.50", "TRAILER,4", "Total,1.5"]
 )
 def test_footer_with_gaps(read, left_out, footer):
     assert len(read(f"{ORDERS}{footer}\n", LONG)) == 2
     assert left_out == [4]
+
+
+@pytest.mark.parametrize("label", ["Grand total", "Total 2 in 1 shampoo", "# 5 pencil", "Notes: A5 pad"])
+def test_line_with_gaps_and_a_figure_that_is_not_the_sum_is_never_left_out(refusal, label):
+    assert refusal(f"{ORDERS}{label},,,7.00\n3,2010-12-01,Pipe,4\n", LONG).line == 4
 
 
 def test_title_subtotals_and_notes_together(read, left_out):
@@ -85,6 +90,11 @@ def test_item_with_such_a_name_is_a_row(read, left_out, rows):
     [
         (PARTS + "Total,1.51\n", 4, "footer"),
         (PARTS + "Total,7.00\n", 4, "footer"),
+        (PARTS + "Total,1.51\n\nPrices are net of any tax.\n", 4, "footer"),
+        (PARTS + "Pipe,4\nKokku,5.50\n\nPrices are net of any tax.\n", 5, "footer"),
+        (PARTS.replace("Cost\n", "Cost\nTotal,1.50\n") + "(3 rows affected)\n", 2, "footer"),
+        (PARTS + "Sum", 4, "cut off"),
+        (PARTS + "End", 4, "cut off"),
         (PARTS + "Pipe,1\nTap,1\nCap,1\nTotal,2\n", 7, "footer"),
         (PARTS + "Refund,-1\nTotal,0.70\n", 5, "footer"),
         (PARTS + "Total,1.50\nPipe,4\n", 4, "footer"),

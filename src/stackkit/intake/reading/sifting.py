@@ -34,6 +34,7 @@ class Sifter:
         self.totals = Totals(layout, table.header)
         self.edges: list[tuple[Line, Batch]] = []  # the first row and the last so far
         self.footer: Line | None = None  # it was left out on condition that no row follows
+        self.ends_in_total = False  # and their sum shows that all the lines above are rows
 
     def batches(self) -> Iterator[Batch]:
         earlier = None
@@ -136,6 +137,8 @@ class Sifter:
         return first.startswith(self.declared)
 
     def _is_footer(self, line: Line, could_be: bool) -> bool:
+        if not (could_be or line.ended) and len(line.cells) == 1 and line.cells[0].isalpha() and line.cells[0] != "EOF":
+            return False  # `Sum` is rather what a cut has left of `Summer hat`.
         if not could_be and self._is_note(line):
             return True
         verdict = self.totals.judge(line, could_be)
@@ -144,7 +147,7 @@ class Sifter:
         if verdict is Verdict.WRONG_TOTAL:
             raise _refusal(f"The rows above do not add up to this line, so some may be lost. {UNCLEAR}", line)
         if verdict is Verdict.TOTAL_IF_LAST:
-            self.footer = line
+            self.footer, self.ends_in_total = line, True
         return verdict is not Verdict.ROW
 
     def _is_note(self, line: Line) -> bool:
@@ -155,6 +158,8 @@ class Sifter:
                 raise _refusal(
                     f"This line counts {count:,} rows, but {rows:,} are above it. Send the whole file.", line
                 )
+        elif self.totals.has_figures(line):
+            return False
         elif footers.is_note(text) and sum(bool(cell.strip()) for cell in line.cells) <= 2:
             return True
         elif not self._is_free_text(line):
@@ -177,7 +182,7 @@ class Sifter:
     def _check_end(self) -> None:
         if self.declared and self.edges and not self.footer:
             raise RefusedFile("The file lacks the footer that the source declares. If it is cut off, send it again.")
-        if self.layout.footer is not None or self.footer or not self.edges:
+        if self.layout.footer is not None or self.ends_in_total or not self.edges:
             return
         for last, (line, values) in enumerate(self.edges):
             if self.totals.may_be_total(line, values, bool(last)) or (last and self._may_be_note(line)):

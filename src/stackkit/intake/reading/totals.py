@@ -58,6 +58,9 @@ class Totals:
             found, (lowest, highest) = pc.min_max(batch.values[at].cast(pa.float64())).as_py(), self.ranges[place]
             self.ranges[place] = min(lowest, found["min"] or 0.0), max(highest, found["max"] or 0.0)
 
+    def has_figures(self, line: Line) -> bool:
+        return any(_figures(line, place) for place in self.places.values())
+
     def judge(self, line: Line, could_be_row: bool) -> Verdict:
         """By the rows above it."""
         verdict = self._judge(line, could_be_row)
@@ -78,6 +81,8 @@ class Totals:
         if not could_be_row:
             if not texts:  # A row that lacks its name can equal the sum by chance.
                 return Verdict.TOTAL_IF_LAST if partly else Verdict.ROW
+            if said and alone and self.has_figures(line) and not any(any(sums.agree(line, 0.01)) for sums in groups):
+                return Verdict.WRONG_TOTAL
             return Verdict.TOTAL if (said and alone) or of_several else Verdict.ROW
         if alone and said and footers.is_never_an_item(texts[0]):
             return Verdict.TOTAL if partly or not self.places else Verdict.WRONG_TOTAL

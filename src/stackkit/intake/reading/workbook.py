@@ -33,7 +33,7 @@ class Workbook:
     def __init__(self, path: Path, layout: Layout) -> None:
         self.path = path
         self.layout = layout
-        with self._open() as book:
+        with _open(path) as book:
             sheets = [sheet for sheet in book.worksheets if sheet.title == layout.sheet]
             if layout.sheet and not sheets:
                 raise RefusedFile(f"The workbook has no sheet {layout.sheet!r}. Rename it, or correct the source.")
@@ -88,7 +88,7 @@ class Workbook:
                     yield Line(number, cells)
 
     def _rows(self, results: bool) -> Generator[tuple[int, Sequence[Any]]]:
-        with self._open(results) as book:
+        with _open(self.path, results) as book:
             book[self.sheet].reset_dimensions()  # Some programs state too few rows.
             for number, row in enumerate(book[self.sheet].iter_rows(), start=1):
                 if number > LAST_ROW:
@@ -99,18 +99,31 @@ class Workbook:
         width = len(self.header.cells)
         return line._replace(cells=line.cells[:width] + [""] * (width - len(line.cells)))
 
-    @contextmanager
-    def _open(self, results: bool = True) -> Iterator[Any]:
-        with unpacked(self.path) as stream:
-            with ZipFile(stream) as archive:
-                check_size(sum(member.file_size for member in archive.infolist()))
-            try:
-                with warnings.catch_warnings(action="ignore"):  # They are about styles and drawings.
-                    book = openpyxl.load_workbook(stream, read_only=True, data_only=results, keep_links=False)
-                with closing(book):
-                    yield book
-            except (SyntaxError, ValueError, LookupError, TypeError, AttributeError, OSError):
-                raise RefusedFile("The workbook is damaged, or is no .xlsx. Save it again, or as CSV.") from None
+
+@contextmanager
+def _open(path: Path, results: bool = True) -> Iterator[Any]:
+    with unpacked(path) as stream:
+        with ZipFile(stream) as archive:
+            check_size(sum(member.file_size for member in archive.infolist()))
+        try:
+            with warnings.catch_warnings(action="ignore"):  # They are about styles and drawings.
+                book = openpyxl.load_workbook(stream, read_only=True, data_only=results, keep_links=False)
+            with closing(book):
+                yield book
+        except (SyntaxError, ValueError, LookupError, TypeError, AttributeError, OSError):
+            raise RefusedFile("The workbook is damaged, or is no .xlsx. Save it again, or as CSV.") from None
+
+
+def lines_of(path: Path) -> Iterator[bytes]:
+    """The rows of every sheet as text, to compare two workbooks."""
+    size = 0
+    with _open(path) as book:
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()
+            for row in islice(sheet.iter_rows(values_only=True), LAST_ROW):
+                line = "\t".join("" if value is None else str(value) for value in row).rstrip().encode()
+                check_size(size := size + len(line))
+                yield line + b"\n"
 
 
 def _top(sheet: Any) -> list[Line]:
