@@ -167,10 +167,6 @@ class Cadence:
             return utc(self.custom.run_at(period.logical_date).run_after)
         return self.data_interval(period)[1]
 
-    def ran_early(self, period: Period, started_at: datetime) -> bool:
-        """Whether a run began before its period was due, and so cannot stand for the whole of it."""
-        return started_at < self.due(period)
-
     def label(self, period: Period) -> str:
         return period.day.isoformat() if self.once_a_day else f"{period.named_after:%Y-%m-%d %H:%M}"
 

@@ -254,6 +254,51 @@ def test_d10_history_keeps_its_days_in_another_time_zone(pipelines, monkeypatch)
     assert backfill(pipelines, "sales", D3, rerun=True) == [("sales", D3), ("report", D3)]
 
 
+@pytest.mark.parametrize("run_type", ["scheduled", "manual"])
+def test_d10_a_run_that_was_on_time_is_not_early_when_the_schedule_moves_later(pipelines, run_type):
+    pipelines.add(source())
+    run = pipelines.metadata.add_run("sales", D1, run_type=run_type)
+    on_time = datetime(2020, 1, 2, 0, 0, 1, tzinfo=UTC)
+    pipelines.metadata.set_task(run, "work", "success", queued_dttm=on_time, start_date=on_time)
+    pipelines.metadata.sql("UPDATE stackkit.progress SET up_to = '2019-01-01Z' WHERE name = 'following since'")
+    pipelines.add(source(at="06:00"))
+    assert (pipelines.settle(), pipelines.state("sales", D1).state) == ([], "done")
+
+
+def test_daily_runs_do_not_pass_for_a_month_after_the_schedule_has_changed(pipelines):
+    pipelines.add(source())
+    backfill(pipelines, "sales", D1, D2)
+    pipelines.add(source(schedule=stackkit.monthly))
+    assert (pipelines.settle(), pipelines.state("sales", D1).state) == ([], "unknown")
+    assert backfill(pipelines, "sales", D1, stale=True) == [("sales", D1)]
+    assert pipelines.state("sales", D1).state == "done"
+
+
+def test_depends_on_past_after_a_day_with_no_run_is_incomplete_until_that_has_run(pipelines):
+    with quiet_dag("balance", first_day=D1) as dag:
+        work(depends_on_past=True)
+    pipelines.add(dag)
+    for day in (D1, D3):
+        backfill(pipelines, "balance", day)
+    assert pipelines.states("balance", D1, D3) == ["done", "missing", "incomplete"]
+    assert backfill(pipelines, "balance", D2) == [("balance", D2), ("balance", D3)]
+
+
+def test_d5_renaming_an_awaited_task_that_is_not_the_last_starts_nothing(pipelines):
+    def both(name):
+        with quiet_dag("sales") as dag:
+            work(name) >> work("archive")
+        return dag, reader("report", "sales", name)
+
+    pipelines.add(*both("load"))
+    run = pipelines.metadata.add_run("sales", D1, "running", tasks={"load": "success"})
+    pipelines.metadata.add_run("report", D1)
+    pipelines.metadata.set_task(run, "archive", "success")
+    pipelines.metadata.set_run(run, "success")
+    pipelines.add(*both("load_file"))
+    assert (pipelines.settle(), pipelines.state("report", D1).state) == ([], "done")
+
+
 def test_d11_a_run_before_its_period_is_over_is_not_done(pipelines):
     pipelines.add(source())
     today = datetime.now(UTC).date()

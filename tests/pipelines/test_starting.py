@@ -73,6 +73,26 @@ def test_w2_a_backfill_is_blocked_by_a_failed_run_that_is_not_the_day_before(pip
     assert "failed in the earlier run backfill__2020-01-01" in status(pipelines, plan)["blocked_by"]["reason"]
 
 
+def test_w6_a_backfill_is_blocked_when_runs_without_a_pool_hold_all_slots(pipelines):
+    with quiet_dag("sales", max_active_runs=1) as dag:
+        work(pool="nowhere")
+    pipelines.add(dag)
+    plan = order(pipelines, "sales", D1, D3)
+    pipelines.settle()
+    blocker = status(pipelines, plan)["blocked_by"]
+    assert (blocker["label"], "'nowhere' does not exist" in blocker["reason"]) == (D1, True)
+
+
+def test_a_follower_that_no_longer_imports_blocks_the_plan(pipelines):
+    pipelines.add(source(), reader())
+    backfill(pipelines, "sales", D1, downstream=True)
+    pipelines.metadata.sql("UPDATE dag SET is_stale = true, has_import_errors = true WHERE dag_id = 'report'")
+    plan = order(pipelines, "sales", rerun=True)
+    pipelines.settle()
+    assert status(pipelines, plan)["paused"] == []
+    assert status(pipelines, plan)["blocked_by"]["reason"].endswith("report has an import error.")
+
+
 def test_reruns_keep_a_slot_free_for_the_scheduler_and_their_tasks_give_way(pipelines):
     pipelines.add(source(max_active_runs=3, first_day=datetime.now(UTC).date() - DAY))
     order(pipelines, "sales", D1, D4)

@@ -265,7 +265,12 @@ class World:
                 self.accepted.add(place)
 
     def delete(self, place):
-        place = self.chance.choice([place, *(each for each, run in self.runs.items() if not run.finished)])
+        if self.chance.random() < 0.3:  # It runs again and is deleted, all before the keeper looks.
+            self.clear(place)
+            while place in self.runs and self.advance(place):
+                pass
+        else:
+            place = self.chance.choice([place, *(each for each, run in self.runs.items() if not run.finished)])
         if self.runs.pop(place, None) and place in self.reading:
             self.deleted_work[place] = self.reading[place][0]
 

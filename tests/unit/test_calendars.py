@@ -205,14 +205,6 @@ def test_d10_a_manual_run_means_the_zone_in_which_it_was_triggered(move):
     assert period_in_task(dag, late, MOVED + DAY).day == date(2026, 1, 10)
 
 
-def test_d11_a_run_that_began_before_its_period_was_over_does_not_stand_for_it():
-    today = DAILY.period_of_date(utc("2026-01-10"))
-    assert DAILY.ran_early(today, utc("2026-01-10 15:00"))
-    assert not DAILY.ran_early(today, utc("2026-01-11"))
-    at_start = Cadence("0 0 * * *", runs_after_end=False)
-    assert not at_start.ran_early(at_start.period_of_date(utc("2026-01-10")), utc("2026-01-10"))
-
-
 @pytest.mark.parametrize("kind", [CronTriggerTimetable, CronDataIntervalTimetable])
 def test_w3_the_day_on_which_the_clocks_skip_the_schedule_has_its_own_logical_date(kind):
     cadence = cadence_of(kind("30 2 * * *", timezone="America/Chicago"))

@@ -20,7 +20,9 @@ END, NOW = FRIDAY.end.timestamp(), FRIDAY.end
 
 
 def state(began, now, outline=SALES, following_since=0):
-    run = Run("a_run", "success", began, began + 1, {"load": Task(("success",), began, began + 1)}, length=86400)
+    run = Run(
+        "a_run", "success", began, began + 1, {"load": Task(("success",), began, began + 1)}, length=86400, due=END
+    )
     place = "sales", outline.cadence.period_of_day(FRIDAY.day)
     found = period_state(Graph({"sales": outline}), place, Record(run), [], Clock(now, following_since))
     return found.state, found.ready
@@ -32,9 +34,8 @@ def test_d11_a_run_that_came_too_early_is_repeated_once_the_period_is_over():
     assert state(began=END, now=END + 60) == ("done", False)
 
 
-def test_d11_is_not_repeated_for_an_upgrade_nor_judged_on_a_plain_schedule():
+def test_d11_is_not_repeated_for_an_upgrade():
     assert state(began=END - 3600, now=END + 9, following_since=END + 5) == ("stale", False)
-    assert state(began=END - 3600, now=END, outline=replace(SALES, business_days=False)) == ("done", False)
 
 
 def test_a_run_for_a_shorter_period_than_the_schedule_has_now_is_not_done():

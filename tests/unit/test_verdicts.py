@@ -196,6 +196,9 @@ def test_w5_only_periods_before_the_first_day_that_nobody_ran_are_left_out(outli
 def test_a_day_that_an_upstream_without_catchup_missed_is_a_gap_and_not_a_wait(outline):
     found = look(replace(outline, catches_up=False), None, GOOD, window=WEEK)
     assert (found.verdict, found.gaps) == ("passed", {DAYS[0]})
+    whole_week = Period(DAYS[0].start, DAYS[6].end)
+    assert look(replace(outline, catches_up=False), GOOD, None, GOOD, own=whole_week).gaps == {DAYS[1]}
+    assert look(replace(outline, catches_up=False), GOOD, GOOD, None, own=whole_week).verdict == "waiting"
 
 
 @pytest.mark.parametrize("options", [{"window": "fortnight"}, {"window": 7}, {"follow": 90}, {"follow": timedelta()}])

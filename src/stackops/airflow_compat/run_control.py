@@ -82,6 +82,12 @@ def clear_run(session: Session, dag_id: str, run_id: str, conf: dict[str, Any] |
     session.flush()
 
 
+def set_data_interval(session: Session, dag_id: str, run_id: str, interval: tuple[datetime, datetime]) -> None:
+    run = _run(session, dag_id, run_id)
+    run.data_interval_start, run.data_interval_end = interval
+    session.flush()
+
+
 def create_run(
     session: Session,
     dag_id: str,

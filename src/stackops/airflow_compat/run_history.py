@@ -70,6 +70,7 @@ RUNS = text(f"""
               JOIN unnest(CAST(:dag_ids AS text[]), CAST(:run_ids AS text[])) n (dag_id, run_id) USING (dag_id, run_id)
     )
     SELECT r.dag_id, r.run_id, r.logical_date, r.run_after, r.state, r.queued_at, run.marked,
+        r.run_type, r.clear_number, r.data_interval_start, r.data_interval_end,
         CASE WHEN run.marked THEN r.updated_at ELSE coalesce(r.end_date, r.updated_at) END AS ended_at,
         (SELECT coalesce(jsonb_object_agg(task_id, jsonb_build_array(states, began, ended, marked)), '{{}}') FROM (
             SELECT task_id, array_agg(DISTINCT coalesce(t.state, 'none')) AS states, bool_or(task.marked) AS marked,

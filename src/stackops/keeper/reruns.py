@@ -126,7 +126,7 @@ def _start(view: View, dag_id: str, period: Period) -> bool:
     record, state = view.tracker.row(dag_id, period)
     last = record.finished
     # After a run that was too early, the scheduler may be about to create the proper one. That one is meant.
-    run_id = last.run_id if last and not cadence.ran_early(period, datetime.fromtimestamp(last.began, UTC)) else None
+    run_id = last.run_id if last and not last.too_early else None
     if not run_control.lock_dag(session, dag_id):
         return False
     existing = run_control.lock_run(session, dag_id, period.logical_date, run_id)
@@ -143,6 +143,8 @@ def _start(view: View, dag_id: str, period: Period) -> bool:
     restarted = time.time()
     if existing:
         run_control.clear_run(session, dag_id, run_id := existing.run_id, conf)
+        if outline.business_days:  # It may date from another schedule.
+            run_control.set_data_interval(session, dag_id, run_id, cadence.data_interval(period))
     else:
         run_id = run_control.create_run(
             session,

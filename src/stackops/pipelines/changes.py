@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import text
 
 from stackkit.links.link import Verdict
+from stackkit.periods import DAY, INSTANT, Period
 from stackops import progress
 from stackops.airflow_compat import run_history
 from stackops.pipelines.findings import Clock
@@ -120,7 +121,7 @@ class Changes:
             except Exception as error:  # One DAG's trouble must not stop another's.
                 self.unplaced[row.dag_id] = f"The period of its run {row.run_id} cannot be worked out: {error}"
             else:
-                found[row.dag_id].append((period, _run(outline, row, reads[row.dag_id, row.run_id])))
+                found[row.dag_id].append((period, _run(outline, period, row, reads[row.dag_id, row.run_id])))
         for dag_id in self.edited - self.signatures.keys():
             self._note_skipped(dag_id)
         for dag_id in found.keys() | were_under_way.keys():
@@ -168,7 +169,7 @@ class Changes:
                     self.tracker.doubt(dag_id, period, Doubt(METADATA_RESTORED, restored))
 
 
-def _run(outline: DagOutline, row: Any, reads: dict[str, Read]) -> Run:
+def _run(outline: DagOutline, period: Period, row: Any, reads: dict[str, Read]) -> Run:
     tasks = tasks_of(row.tasks)
     for name, read in reads.items():
         if name in tasks and tasks[name].states == ("success",) and read.verdict != Verdict.PASSED:
@@ -176,7 +177,21 @@ def _run(outline: DagOutline, row: Any, reads: dict[str, Read]) -> Run:
     queued = row.queued_at.timestamp() if row.queued_at else 0
     ended = row.ended_at.timestamp() if row.state in ("success", "failed") else None
     run = Run(row.run_id, row.state, queued, ended, tasks, reads, row.marked)
-    return _with_outcome(outline, replace(run, obstacle=_obstacle(outline, row, run)))
+    length, due = _made_for(outline, period, row)
+    return _with_outcome(outline, replace(run, obstacle=_obstacle(outline, row, run), length=length, due=due))
+
+
+def _made_for(outline: DagOutline, period: Period, row: Any) -> tuple[float, float | None]:
+    """The length and the end of the period that the run was made for. The schedule may have changed since."""
+    start, end = period.start, period.end
+    own_start, own_end, dated = row.data_interval_start, row.data_interval_end, row.logical_date
+    # A manual run can be given any interval.
+    if outline.business_days and dated and own_start and own_start < own_end and dated < own_end:
+        start, end = own_start, own_end
+    elif row.run_type == "scheduled" and row.clear_number == 0 and dated and abs(dated - period.logical_date) >= DAY:
+        start = end - INSTANT  # This schedule would not have made it.
+    can_be_early = outline.business_days and outline.scheduled and not outline.twin and row.run_type != "scheduled"
+    return (end - start).total_seconds(), end.timestamp() if can_be_early else None
 
 
 def _obstacle(outline: DagOutline, row: Any, run: Run) -> str:

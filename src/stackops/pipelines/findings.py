@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from stackkit.links.link import Kind, Link, Verdict
-from stackkit.periods import Cadence, Period
+from stackkit.periods import Period
 from stackops.pipelines.graph import Graph, Place
-from stackops.pipelines.outline import DagOutline
 from stackops.pipelines.records import Record, Run
 from stackops.pipelines.verdicts import Input, LinkResult, name_of
 
+CLOCK_CHANGE = 2 * 3600
 Results = Sequence[tuple[str, Link, LinkResult]]  # Each link, after its task's id.
 
 
@@ -32,17 +31,6 @@ class Clock(NamedTuple):
     following_since: float  # What changed before this release was installed is shown, but not run again unasked.
 
 
-def length_of(cadence: Cadence, period: Period) -> float:
-    if cadence.once_a_day:
-        return (period.local_end.date() - period.local_start.date()).total_seconds()
-    return (period.end - period.start).total_seconds()
-
-
-def ran_early(outline: DagOutline, period: Period, run: Run) -> bool:
-    ours = outline.business_days and outline.scheduled and not outline.twin
-    return ours and run.finished and outline.periods().ran_early(period, datetime.fromtimestamp(run.began, UTC))
-
-
 def own_findings(graph: Graph, place: Place, record: Record, clock: Clock) -> Iterator[Finding]:
     (dag_id, period), run = place, record.run
     outline = graph.outlines[dag_id]
@@ -50,13 +38,14 @@ def own_findings(graph: Graph, place: Place, record: Record, clock: Clock) -> It
         return
     if record.doubt and run.began <= record.doubt.since and graph.takes_part(dag_id):
         yield Finding("stale", record.doubt.reason, rerun="due")
-    if ran_early(outline, period, run):
+    if run.too_early:
         if (due := outline.periods().due(period).timestamp()) > clock.now:
             yield Finding("incomplete", "It ran before its period was over, and will run again then.")
         else:
             rerun = "due" if due > clock.following_since else ""
             yield Finding("stale", "It ran before its period was over.", rerun=rerun)
-    if run.length not in (None, length_of(outline.periods(), period)):
+    leeway = CLOCK_CHANGE if outline.periods().once_a_day else 0
+    if run.length and abs(run.length - (period.end - period.start).total_seconds()) > leeway:
         yield Finding("unknown", "The schedule has changed: its run was for a period of another length.")
 
 

@@ -46,6 +46,7 @@ class Run:
     obstacle: str = ""  # Why one of its tasks can never start.
     restarted: float = 0  # When the keeper last cleared all of it.
     length: float | None = None  # Of the period that it ran for, to notice a change of schedule.
+    due: float | None = None  # When that period ended, by the schedule of the time.
 
     @property
     def finished(self) -> bool:
@@ -64,6 +65,10 @@ class Run:
         """When the oldest of its work was done."""
         times = [task.began for task in self.tasks.values() if task.began]
         return max(min(times, default=self.ended or self.queued), self.restarted)
+
+    @property
+    def too_early(self) -> bool:
+        return self.finished and self.began < (self.due or 0)
 
     @property
     def has_marks(self) -> bool:
@@ -136,7 +141,8 @@ def _continued(record: Record, run: Run) -> Run:
             if run.finished and known.ended and abs(known.ended - (run.ended or 0)) < 0.001:
                 # `airflow db clean` can remove the tasks of a run that it keeps.
                 state = known.state if known.state == "skipped" and run.state == "success" else run.state
-                run = replace(run, state=state, tasks={**known.tasks, **run.tasks}, length=known.length or run.length)
+                run = replace(run, state=state, tasks={**known.tasks, **run.tasks})
+                run = replace(run, length=known.length or run.length, due=known.due or run.due)
     # A task that has succeeded, but not executed since the keeper cleared it, was marked.
     marked = {
         name: task._replace(marked=True)

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from stackkit.links.link import Kind, Verdict
-from stackops.pipelines.findings import Clock, Finding, Results, about, holds, link_findings, own_findings, ran_early
+from stackops.pipelines.findings import Clock, Finding, Results, about, holds, link_findings, own_findings
 from stackops.pipelines.graph import Graph, Place
 from stackops.pipelines.outline import DagOutline
 from stackops.pipelines.records import Record, Run
@@ -73,7 +73,7 @@ def period_state(graph: Graph, place: Place, record: Record, results: Results, c
         state, why = "skipped" if run.state == "skipped" else "done", Finding("", "")
 
     assert why
-    ends = outline.periods().due(place[1]).timestamp() if run and ran_early(outline, place[1], run) else 0
+    ends = outline.periods().due(place[1]).timestamp() if run and run.too_early else 0
     return PeriodState(
         state,
         why.reason,

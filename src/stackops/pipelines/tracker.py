@@ -15,7 +15,7 @@ from typing import NamedTuple, Protocol
 from stackkit.links.link import Link, Verdict
 from stackkit.periods import Period
 from stackops.pipelines import records
-from stackops.pipelines.findings import Clock, length_of
+from stackops.pipelines.findings import Clock
 from stackops.pipelines.graph import Graph, Place
 from stackops.pipelines.outline import BrokenLink
 from stackops.pipelines.records import Doubt, Record, Run
@@ -61,7 +61,7 @@ class Tracker:
         """`runs` are the DAG's runs that are under way, were so at the last look, or have changed since."""
         by_period: dict[Period, list[Run]] = defaultdict(list, {period: [] for period in were_under_way})
         for period, run in runs:
-            by_period[period].append(replace(run, length=length_of(self.graph.cadence(dag_id), period)))
+            by_period[period].append(run)
         for period, its_runs in by_period.items():
             self.put(dag_id, period, records.updated(self.row(dag_id, period).record, its_runs, self.clock.now))
 

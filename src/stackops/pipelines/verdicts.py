@@ -50,16 +50,18 @@ def input_of(upstream: DagOutline, link: Link, parts: Collection[str], record: R
         return Input(Verdict.WAITING, "{} is about to run") if record.requested else ABSENT
     awaited = [task for task in sorted(parts) if task in run.tasks]
     new = [task for task in link.tasks if task not in run.tasks]
-    renamed = not run.tasks.keys() <= upstream.tasks
-    if not parts or (run.finished and renamed and (new or not awaited)):
+    if parts and run.finished and (new or not awaited):
+        if gone := run.tasks.keys() - upstream.tasks:  # Renamed since, as far as anyone can tell.
+            awaited, new = [*awaited, *sorted(gone)], []
+        elif link.kind == Kind.PAST:
+            return Input(Verdict.PASSED, "{} ran before the task was added")
+    if not parts:
         changed = max([run.ended or 0, *(task.ended or 0 for task in run.tasks.values())]) if run.finished else 0
         found = [(VERDICTS.get(run.state, Verdict.WAITING), f"{{}} {_said(run.state)}")]
     else:
         changed = max((run.tasks[task].ended or 0 for task in awaited), default=0)
         found = [part for task in [*awaited, *new] or sorted(parts) for part in _task_verdicts(run, task)]
     verdict, words = min(found, key=lambda part: WORST_FIRST.index(part[0]))
-    if link.kind == Kind.PAST and new and run.finished and not renamed:
-        return ABSENT
     if verdict == Verdict.FAILED and record.requested and run.finished:
         return Input(Verdict.WAITING, "{} is about to run again", changed)
     return Input(verdict, words, changed, under_way=any(each == Verdict.WAITING for each, _ in found))
@@ -70,6 +72,7 @@ def judge(
 ) -> LinkResult:
     """Fail if any part failed, skip if all were skipped, and otherwise pass once all have ended."""
     inputs, gaps = [], set()
+    latest = next((each for each, seen in reversed(read) if not seen.absent), None)
     for each, seen in read:
         if seen.absent and _is_left_out(own, period, link, upstream, each):
             continue
@@ -78,8 +81,10 @@ def judge(
             earlier = _is_earlier(own, period, upstream, each)
             one_of_many = len(read) > 1 and not _is_earlier(own, period, upstream, read[-2][0])
             allowed = earlier or (one_of_many and not (seen.absent and each == read[-1][0]))
-            never_coming = seen.absent and earlier and link.window is not None and not upstream.catches_up
-            if (link.allow_gaps and allowed) or never_coming:
+            passed_over = (earlier and link.window is not None) or (upstream.scheduled and latest and each < latest)
+            # Airflow does not make depends_on_past wait for a run that does not exist.
+            not_awaited = link.kind == Kind.PAST or (passed_over and not upstream.catches_up)
+            if (link.allow_gaps and allowed) or (seen.absent and not_awaited):
                 gaps.add(each)
     counted = [pair for pair in inputs if pair[0] not in gaps] if gaps else inputs
     verdicts = {seen.verdict for _, seen in counted}
@@ -105,8 +110,10 @@ def name_of(outline: DagOutline, period: Period) -> str:
 
 def _is_left_out(own: DagOutline, period: Period, link: Link, upstream: DagOutline, awaited: Period) -> bool:
     """Whether a period that nobody has run is not waited for."""
-    if link.kind != Kind.WAIT_FOR:
-        return link.kind == Kind.PAST  # Airflow does not wait for it either.
+    if link.kind == Kind.PAST and not (own.business_days and own.catches_up):
+        return True
+    if link.kind in (Kind.SENSOR, Kind.OPAQUE):
+        return False
     first = upstream.first_day
     if first and awaited.logical_date >= upstream.periods().midnight(first):
         return False
