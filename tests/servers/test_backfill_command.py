@@ -129,11 +129,12 @@ def test_w5_it_exits_naming_the_upstream_day_that_nobody_will_run(cli, pipelines
     assert pipelines.executed == [("orders", "2020-03-02"), ("report", "2020-03-02")]
 
 
-def test_w6_it_exits_naming_a_pool_that_does_not_exist(cli, pipelines):
-    with quiet_dag("pooled") as pooled:
+@pytest.mark.parametrize("last", ["2020-03-02", "2020-03-03"], ids=["one day", "more days than slots"])
+def test_w6_it_exits_naming_a_pool_that_does_not_exist(cli, pipelines, last):
+    with quiet_dag("pooled", max_active_runs=1) as pooled:
         work(pool="nowhere")
     pipelines.add(pooled)
-    blocked = cli("backfill", "pooled", *ONE_DAY)
+    blocked = cli("backfill", "pooled", "--from", "2020-03-02", "--to", last)
     assert blocked.code == 1
     assert "BLOCKED by pooled 2020-03-02 (waiting): Its task work cannot start: the pool 'nowhere'" in blocked.out
 
