@@ -48,9 +48,10 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
 
 
 def _steps(stack: Stack, timeout: float) -> Iterator[str]:
-    _wait(lambda: all(state != "starting" for _, state, _ in stack.states()), timeout)
+    # A service that is starting may be waiting for one that has stopped.
+    _wait(lambda: {state for _, state, fine in stack.states() if not fine} != {"starting"}, timeout)
     if broken := [(service, state) for service, state, fine in stack.states() if not fine]:
-        broken.sort(key=lambda each: each[1] == "unhealthy")  # A stopped service is the likelier cause.
+        broken.sort(key=lambda each: each[1] in ("unhealthy", "starting"))  # A stopped service is the likelier cause.
         raise Problem("; ".join(f"{service} is {state}" for service, state in broken))
     yield "every service is healthy"
 
