@@ -7,7 +7,8 @@ import logging
 from datetime import datetime, timedelta
 from typing import Any
 
-from airflow.sdk import AsyncCallback, BaseDeadlineReference, DeadlineAlert
+# Airflow exports these, but its type stubs leave them out.
+from airflow.sdk import AsyncCallback, BaseDeadlineReference, DeadlineAlert  # type: ignore[attr-defined]
 
 from stackkit.airflow_compat.alerts import queued_unless_backfill
 from stackkit.alerts.sending import on_stack
