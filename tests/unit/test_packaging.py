@@ -8,12 +8,13 @@ import zipfile
 import pytest
 import yaml
 
-from stackctl import images
+from stackctl import docker, images
 from stackctl.scaffold import deployment
 from stackctl.stack import Stack
 from stackkit.version import VERSION
 from support.installing import build_wheel, commit, install, run
 from support.isolation import ROOT
+from support.needs import skip_unless_in_ci
 
 pytestmark = pytest.mark.slow
 
@@ -126,6 +127,16 @@ def test_without_samples_the_standins_are_off_with_no_env_file(init):
     assert services["secrets"]["environment"]["SAMPLE_DATA"] == "${SAMPLE_DATA:-false}"
     assert not any(STANDINS & set(services[name].get("depends_on", ())) for name in services.keys() - STANDINS)
     assert "SALES" not in (root / "docker-compose.yml").read_text() + (root / ".env.example").read_text()
+
+
+@pytest.mark.servers
+@pytest.mark.parametrize("options", [(), ("--no-samples",)])
+def test_each_compose_accepts_the_files(init, options):
+    root = init(*options)
+    if not shutil.which("docker-compose"):
+        skip_unless_in_ci("docker-compose is not installed.")
+    for compose in (["docker-compose"], docker.compose_command({})):
+        assert "airflow-worker" in run(*compose, "config", "--services", cwd=root).stdout
 
 
 def test_the_cli_follows_the_defaults_that_init_wrote(init):
