@@ -73,9 +73,9 @@ def link_findings(
     found: dict[tuple[str, str], Finding] = {}
 
     def note(flaw: str, period: Period, words: str, rerun: str = "", at: float = 0) -> None:
-        excuse = _why_not_followed(graph, place, link, period, at, clock) if rerun else ""
-        if (key := (flaw, "" if excuse else rerun)) not in found:
-            reason = words.format(name_of(upstream, period)) + f".{excuse}"
+        why_not = _why_not_followed(graph, place, link, period, at, clock) if rerun else ""
+        if (key := (flaw, "" if why_not else rerun)) not in found:
+            reason = words.format(name_of(upstream, period)) + f".{why_not}"
             found[key] = Finding(flaw, reason, task_id, (link.upstream, period), link.upstream, key[1])
 
     for period, seen in result.inputs:
