@@ -44,6 +44,9 @@ class History:
         assert old in self.source
         self.source = self.source.replace(old, new)
         self.file.write_text(self.source)
+        self.parse_again()
+
+    def parse_again(self):
         token = self.stack.api.get(f"/dags/{self.figures.dags[1]}")["file_token"]
         with unless_the_run_has_moved_on():
             self.stack.api.put(f"/parseDagFile/{token}")
@@ -103,7 +106,12 @@ class History:
     def remove_upstream(self):
         self.correct()
         self.edit("WITH_UPSTREAM = True", "WITH_UPSTREAM = False")
-        wait_until(lambda: not is_parsed(self.stack.api, self.name), "the DAG to be gone", timeout=240)
+
+        def gone():
+            self.parse_again()  # Airflow gives a DAG up only once its file was parsed without it 50 s later.
+            return not is_parsed(self.stack.api, self.name)
+
+        wait_until(gone, "the DAG to be gone", timeout=240, interval=10)
         self.assert_no_wrong_figure_is_done()
         self.edit("WITH_UPSTREAM = False", "WITH_UPSTREAM = True")
         self.stack.wait_for_dag(self.name)
