@@ -37,6 +37,7 @@ RUN = """
     r.id, r.dag_id, r.run_id, r.logical_date, r.run_after, r.state, r.end_date,
     (SELECT b.id FROM backfill b WHERE b.id = r.backfill_id AND NOT coalesce(r.queued_at > b.completed_at, false))
 """
+UNDER_WAY = "(r.state = 'queued' OR r.state = 'running')"  # Airflow has an index for each, which IN would not use.
 # The runs of a cancelled backfill are failed without an end.
 UNREPORTED = text(f"""
     SELECT {RUN} FROM dag_run r WHERE r.state = 'failed' AND r.end_date > (SELECT at FROM stackkit.alerts_began)
@@ -54,7 +55,7 @@ FORGET = text("""
     DELETE FROM stackkit.reported_runs s
     WHERE NOT EXISTS (SELECT FROM dag_run r WHERE (s.dag_id, s.run_id) = (r.dag_id, r.run_id))
 """)
-UNFINISHED = text(f"SELECT {RUN} FROM dag_run r WHERE r.state IN ('queued', 'running')")
+UNFINISHED = text(f"SELECT {RUN} FROM dag_run r WHERE {UNDER_WAY}")
 LAST_SUCCESS = text("SELECT max(end_date) FROM dag_run WHERE dag_id = :dag_id AND state = 'success'")
 MARKED = text("""
     SELECT EXISTS (SELECT FROM log WHERE event = 'patch_dag_run' AND dag_id = :dag_id AND run_id = :run_id
@@ -80,7 +81,7 @@ DEADLINES = text(f"""
           AND d.deadline_time > r.queued_at
         ORDER BY 1 LIMIT 1
     ) AS due
-    WHERE r.state IN ('queued', 'running') AND due.at < :before AND due.at > (SELECT at FROM stackkit.alerts_began)
+    WHERE {UNDER_WAY} AND due.at < :before AND due.at > (SELECT at FROM stackkit.alerts_began)
     ORDER BY due.at
 """)
 # A DAG that is catching up is always behind, but its runs keep ending.

@@ -22,8 +22,11 @@ NO_WORKER = "^(EmptyOperator|(Time|TimeDelta|DateTime|Wait)Sensor(Async)?)$"
 JUST_BEFORE = "m.dttm BETWEEN t.updated_at - interval '1 minute' AND t.updated_at"
 DELETIONS = ["delete_dag_run", "bulk_dag_runs"]
 
-# Without it, finding the few runs that have changed means reading all of them.
-INDEX = text("CREATE INDEX IF NOT EXISTS stackkit_dag_run_updated_at ON dag_run (updated_at)")
+# Without them, finding the few runs that have changed or failed means reading all of them.
+INDEXES = {
+    "stackkit_dag_run_updated_at": "dag_run (updated_at)",
+    "stackkit_dag_run_failed": "dag_run (end_date) WHERE state = 'failed'",
+}
 
 # Marking a task of a finished run does not touch the run's row.
 CHANGED = text("""
@@ -126,8 +129,9 @@ AWAKE = text("""
 
 def index_changes(session: Session) -> None:
     # Even with IF NOT EXISTS, it would wait for a lock that holds up the scheduler.
-    if session.scalar(text("SELECT to_regclass('stackkit_dag_run_updated_at')")) is None:
-        session.execute(INDEX)
+    for name, definition in INDEXES.items():
+        if session.scalar(text("SELECT to_regclass(:name)"), {"name": name}) is None:
+            session.execute(text(f"CREATE INDEX IF NOT EXISTS {name} ON {definition}"))
 
 
 def changed_runs(session: Session, since: datetime) -> dict[int, datetime]:
