@@ -8,14 +8,17 @@ It needs Docker for one Postgres container, and no stack. Exits 1 if a target is
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 PIPELINES, MONTH, THREE_YEARS = 20, 31, 1096
+TURNS = 7
 PAGE_TARGET = 1.0  # Seconds.
 IDLE_TARGET = 1.15  # Times the cost at one month. Two runs of the same differ by about this much.
 CGROUP = "cat /sys/fs/cgroup/cpu.stat 2> /dev/null || cat /sys/fs/cgroup/cpuacct/cpuacct.usage"
@@ -39,9 +42,10 @@ FILL = """
            end_date, 1, 0, 'default_pool', 1
     FROM dag_run, unnest(ARRAY['wait', 'yesterday', 'work']) task_id
     WHERE task_id = 'work' OR (task_id = 'wait' AND dag_id !~ '0$') OR dag_id ~ '9$';
+    UPDATE dag SET next_dagrun = '{last} 00:00Z'::timestamptz + '24 h',
+                   next_dagrun_create_after = '{last} 00:00Z'::timestamptz + '48 h';
     ANALYZE;
 """
-idle_costs: dict[int, float] = {}
 
 
 def _dags(first_day: date) -> list[Any]:
@@ -105,32 +109,56 @@ def _measure(server: Any, action: Callable[[], Any], times: int) -> tuple[float,
     return statistics.median(passed), statistics.median(used)
 
 
-@pytest.mark.parametrize("days", [MONTH, THREE_YEARS])
+@contextmanager
+def _opened(url: str, monkeypatch: Any) -> Iterator[Any]:
+    from stackops.airflow_compat.sessions import new_session
+    from support.metadata import Metadata, airflow_connected_to
+    from support.pipelines import Pipelines
+
+    with airflow_connected_to(url), new_session() as session:
+        yield Pipelines(Metadata(url, session), monkeypatch)
+
+
 def test_page_and_idle_keeper(
-    pipelines: Any, postgres_container: Any, monkeypatch: Any, tmp_path: Path, days: int
+    new_metadata_database: Any, postgres_container: Any, monkeypatch: Any, tmp_path: Path
 ) -> None:
     monkeypatch.setattr("stackops.alerts.health.MARKS", tmp_path)  # There are no services to be healthy.
     monkeypatch.setattr("stackops.alerts.health.ALWAYS", {})
     server, today = postgres_container[0], datetime.now(UTC).date()
-    pipelines.add(*_dags(first := today - timedelta(days=days)))
-    pipelines.metadata.sql(FILL.format(first=first, last=today - timedelta(days=1)))
-    print(f"\n{PIPELINES * (len(LINKS) + 1)} DAGs, {days} days")
-    print(
-        "  the keeper's first look at it all: {:.1f} s ({:.1f} s of CPU)".format(*_measure(server, pipelines.keep, 1))
-    )
-    pipelines.metadata.sql("VACUUM ANALYZE")
-    client, minute = pipelines.client(), _idle_minute(pipelines)
-    rows = client.get("/pipelines/api/grid").json()["rows"]
-    assert [row["cells"] for row in rows] == [["done"] * 27 + [None]] * 200
+    urls = {days: new_metadata_database() for days in (MONTH, THREE_YEARS)}
+    for days, url in urls.items():
+        with _opened(url, monkeypatch) as pipelines:
+            pipelines.add(*_dags(first := today - timedelta(days=days)))
+            pipelines.metadata.sql(FILL.format(first=first, last=today - timedelta(days=1)))
+            passed, used = _measure(server, pipelines.keep, 1)
+            print(f"\n{days} days: the keeper's first look at it all took {passed:.1f} s ({used:.1f} s of CPU)")
+            pipelines.metadata.sql("VACUUM ANALYZE")
+            pipelines.metadata.sql("CHECKPOINT")
 
-    page, page_cpu = _measure(server, lambda: client.get("/pipelines/api/grid").raise_for_status(), 7)
-    minute()
-    idle_costs[days] = _measure(server, minute, 3)[1]
-    print(f"  the page's grid of 28 days: {page:.2f} s ({page_cpu:.2f} s of CPU), the median of 7")
-    print(f"  an idle minute of the keeper: {idle_costs[days]:.2f} s of CPU, the median of 3")
-    assert pipelines.metadata.sql("SELECT subject FROM stackkit.alerts") == []
-    assert idle_costs[days] <= IDLE_TARGET * idle_costs[MONTH]
-    assert page <= PAGE_TARGET
+    # In turns, since a machine's speed varies from one minute to the next.
+    page: dict[int, list[float]] = {days: [] for days in urls}
+    idle: dict[int, list[float]] = {days: [] for days in urls}
+    for _ in range(TURNS):
+        for days, url in urls.items():
+            with _opened(url, monkeypatch) as pipelines:
+                grid, minute = partial(pipelines.client().get, "/pipelines/api/grid"), _idle_minute(pipelines)
+                # Yesterday is the last day with a run, and the grid's last column is today.
+                cells = [row["cells"] for row in grid(params={"last": str(today)}).json()["rows"]]
+                assert [each[:27] for each in cells] == [["done"] * 27] * 200
+                page[days].append(_measure(server, grid, 3)[0])
+                minute()
+                idle[days].append(_measure(server, minute, 1)[1])
+                assert pipelines.metadata.sql("SELECT subject FROM stackkit.alerts") == []
+
+    for days in urls:
+        print(f"{days} days: the page's grid of 28 days took {_spread(page[days])}")
+        print(f"{days} days: an idle minute of the keeper took {_spread(idle[days])} of CPU")
+    assert statistics.median(idle[THREE_YEARS]) <= IDLE_TARGET * statistics.median(idle[MONTH])
+    assert statistics.median(page[THREE_YEARS]) <= PAGE_TARGET
+
+
+def _spread(seconds: list[float]) -> str:
+    return f"{statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
 
 
 if __name__ == "__main__":
