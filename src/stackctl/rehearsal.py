@@ -2,7 +2,7 @@
 
 import re
 
-from stackctl import docker, images, product
+from stackctl import backups, docker, images, product
 from stackctl.errors import Problem
 from stackctl.stack import QUIET, Stack
 from stackkit import settings
@@ -14,7 +14,7 @@ def rehearse(stack: Stack, *, airflow: bool, dags: bool) -> None:
     """Images, settings and migrations; if asked, also Airflow's configuration and plugins, and the DAG files."""
     try:
         _try_images(stack)
-        if _postgres_runs(stack):
+        if backups.is_up(stack, "postgres"):
             stack.run_once("rehearsal")
         if airflow:
             print("Trying the change before anything stops")
@@ -28,12 +28,8 @@ def rehearse(stack: Stack, *, airflow: bool, dags: bool) -> None:
 
 
 def try_migrations(stack: Stack) -> None:
-    if _postgres_runs(stack):
+    if backups.is_up(stack, "postgres"):
         stack.run_once("rehearsal", *REHEARSAL, "twins-warehouse")
-
-
-def _postgres_runs(stack: Stack) -> bool:
-    return any(each.service == "postgres" and each.up for each in stack.containers())
 
 
 def _try_images(stack: Stack) -> None:

@@ -19,7 +19,7 @@ def start(stack: Stack, workers: int | None = None) -> None:
     if not workers and (count := sum(each.up for each in _workers(stack))) > 1:
         workers = count
     scale = [f"--scale=airflow-worker={workers}"] if workers else []
-    if running := [each for each in stack.containers() if each.up and each.service.startswith(("airflow-", "backup"))]:
+    if running := _running_airflow(stack):
         changes = _changes(stack, running)
         rehearsal.rehearse(stack, airflow=bool(changes), dags="product" in changes)
         if changes:
@@ -57,7 +57,7 @@ def worker_count(stack: Stack) -> int:
 
 def stop_airflow(stack: Stack) -> None:
     """The workers first: the tasks that they finish need all the rest."""
-    running = [each for each in stack.containers() if each.up and each.service.startswith(("airflow-", "backup"))]
+    running = _running_airflow(stack)
     for services in ({"airflow-worker"}, {each.service for each in running} - {"airflow-worker"}):
         if containers := [each.id for each in running if each.service in services]:
             docker.run("stop", *containers)
@@ -72,6 +72,10 @@ def remove_switched_off(stack: Stack) -> None:
             print(f"Removing {container.service}, which is switched off")
             docker.run("stop", container.id)
             docker.run("rm", container.id)
+
+
+def _running_airflow(stack: Stack) -> list[docker.Container]:
+    return [each for each in stack.containers() if each.up and each.service.startswith(("airflow-", "backup"))]
 
 
 def _workers(stack: Stack) -> list[docker.Container]:

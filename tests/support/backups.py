@@ -22,6 +22,7 @@ from stackops.secrets import vault as vaults
 from stackops.secrets.vault import Vault
 from support.containers import container, image
 from support.needs import skip_unless_in_ci
+from support.postgres import running_postgres
 from support.waiting import wait_until
 
 TOOLS = Path.home() / ".cache/airflow-stack"
@@ -121,17 +122,7 @@ def outside_18():
 @pytest.fixture(scope="session")
 def bundled_server(tmp_path_factory):
     """Stands for the service `postgres`. It is not the shared one, because a stack sets its superuser's password."""
-    (password := tmp_path_factory.mktemp("bundled") / "password").write_text(secrets.token_hex())
-    with container(
-        image("postgres"),
-        *("postgres", "-c", "fsync=off"),
-        ports=[5432],
-        env={"POSTGRES_PASSWORD_FILE": "/password"},
-        volumes={password: "/password:ro"},
-        options=["--tmpfs=/var/lib/postgresql/data"],
-    ) as server:
-        url = f"postgresql://postgres:{password.read_text()}@127.0.0.1:{server.port(5432)}"
-        wait_until(lambda: _answers(f"{url}/postgres"), "Postgres")
+    with running_postgres(tmp_path_factory.mktemp("bundled")) as (_, url):
         yield Server(url)
 
 

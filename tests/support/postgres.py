@@ -1,5 +1,6 @@
 """A real Postgres, with a fresh migrated warehouse for each test."""
 
+import contextlib
 import itertools
 import secrets
 
@@ -22,10 +23,10 @@ def answers(dsn):
     return True
 
 
-@pytest.fixture(scope="session")
-def postgres_container(tmp_path_factory):
+@contextlib.contextmanager
+def running_postgres(folder):
     """The container, and the server's URL."""
-    password = tmp_path_factory.mktemp("postgres") / "password"
+    password = folder / "password"
     password.write_text(secrets.token_hex())
     with container(
         image("postgres"),
@@ -38,6 +39,12 @@ def postgres_container(tmp_path_factory):
         url = f"postgresql://postgres:{password.read_text()}@127.0.0.1:{server.port(5432)}"
         wait_until(lambda: answers(f"{url}/postgres"), "Postgres")
         yield server, url
+
+
+@pytest.fixture(scope="session")
+def postgres_container(tmp_path_factory):
+    with running_postgres(tmp_path_factory.mktemp("postgres")) as started:
+        yield started
 
 
 @pytest.fixture(scope="session")
