@@ -1,14 +1,12 @@
 """One stack's life under docker-compose 1.29: a plain `up`, a stop, a failed migration and a lost vault."""
 
 import json
-import shutil
-import subprocess
 
 import pytest
 
 from stackctl import docker
+from support import needs
 from support.lean import lean_deployment
-from support.needs import skip_unless_in_ci
 
 pytestmark = pytest.mark.stack
 
@@ -17,12 +15,9 @@ PASSWORD = 'p@ss%w/rd:#&"x'
 
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):
-    version = ["docker-compose", "version", "--short"]
-    if not shutil.which("docker-compose") or not subprocess.check_output(version).startswith(b"1.29"):
-        skip_unless_in_ci("docker-compose 1.29 is not installed.")
     overrides = dict.fromkeys(["ADMIN_PASSWORD", "METADATA_PASSWORD", "REDIS_PASSWORD"], PASSWORD)
     with lean_deployment(
-        tmp_path_factory.mktemp("own"), COMPOSE_COMMAND="docker-compose", AIRFLOW_UID="4242", **overrides
+        tmp_path_factory.mktemp("own"), COMPOSE_COMMAND=needs.compose_1(), AIRFLOW_UID="4242", **overrides
     ) as deployment:
         deployment.compose("up", "--detach")
         deployment.wait_until_healthy()
