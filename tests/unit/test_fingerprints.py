@@ -70,7 +70,7 @@ def take(tmp_path, monkeypatch):
         ("open(HERE / ('sql/%s.sql' % name))", [A, B]),
         ("class Job:\n folder = HERE / 'sql'\n def run(self): open(self.folder / self.name)", [A, B]),
         ("Runner(HERE)", [A, B]),
-        ("open(HERE / 'gone.sql'); open('\\0.sql'); open('x' * 5000 + '.sql')", []),
+        ("open(HERE / 'gone.sql'); open('\\0.sql'); open('" + "x" * 300 + ".sql')", []),
     ],
 )
 def test_the_files_that_code_reads_count_and_no_others(take, code, used):
