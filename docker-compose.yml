@@ -46,6 +46,15 @@ x-alert-settings: &alert-settings  # From the settings table.
   ALERT_CA_FILE: ${ALERT_CA_FILE:-}
   ALERT_HEARTBEAT_URL: ${ALERT_HEARTBEAT_URL:-}
 
+x-login-settings: &login-settings  # From the settings table.
+  OIDC_ISSUER: ${OIDC_ISSUER:-}
+  OIDC_CLIENT_ID: ${OIDC_CLIENT_ID:-}
+  OIDC_CLIENT_SECRET: ${OIDC_CLIENT_SECRET:-}
+  OIDC_ROLES: ${OIDC_ROLES:-}
+  OIDC_GROUPS_CLAIM: ${OIDC_GROUPS_CLAIM:-groups}
+  OIDC_SCOPES: ${OIDC_SCOPES:-profile,email}
+  OIDC_CA_FILE: ${OIDC_CA_FILE:-}
+
 x-keeper-settings: &keeper-settings  # From the settings table.
   METADATA_RETENTION_DAYS: ${METADATA_RETENTION_DAYS:-90}
   LOG_RETENTION_DAYS: ${LOG_RETENTION_DAYS:-30}
@@ -228,7 +237,7 @@ services:
     <<: *airflow
     command: api-server --proxy-headers
     environment:
-      <<: *airflow-environment
+      <<: [*airflow-environment, *login-settings]
       STACK_SERVICE: apiserver
       FORWARDED_ALLOW_IPS: ${TRUSTED_PROXIES:-127.0.0.1}
       AIRFLOW__FAB__UPDATE_FAB_PERMS: "false"  # airflow-init has done that, and it takes seconds.
@@ -360,13 +369,17 @@ services:
     profiles: [tls]
     command: serve-proxy
     environment:
+      AIRFLOW_URL: ${AIRFLOW_URL:-}
       TLS_HOST: ${TLS_HOST:-localhost}
+      TLS_ACME_EMAIL: ${TLS_ACME_EMAIL:-}
+      TLS_ACME_URL: ${TLS_ACME_URL:-https://acme-v02.api.letsencrypt.org/directory}
     ports: ["${TLS_BIND:-127.0.0.1}:${TLS_PORT:-8443}:8443"]
     volumes:
       - *marks
       - proxy-data:/data
       - ${TLS_CERT_FILE:-/dev/null}:/run/certificate/cert.pem:ro
       - ${TLS_KEY_FILE:-/dev/null}:/run/certificate/key.pem:ro
+      - ${TLS_ACME_CA_FILE:-/dev/null}:/run/certificate/authority.pem:ro
     healthcheck:
       <<: *health
       test: [CMD-SHELL, 'curl -skf --connect-to ::127.0.0.1: https://$$TLS_HOST:8443/proxy-health && { touch /run/health/proxy || true; }']

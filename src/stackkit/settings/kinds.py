@@ -64,5 +64,10 @@ SECONDS = _checked("a number of seconds", float, lambda value: 0 <= value < math
 CLOCK = Kind("a time of day such as 03:00", time.fromisoformat)
 TIME_ZONE = Kind("a time zone such as Europe/London", _time_zone)
 JSON_OBJECT = _checked("a JSON object", json.loads, lambda value: isinstance(value, dict))
+ROLE_BY_GROUP = _checked(
+    """a role for each group, such as '{"data-team": "Admin", "analysts": "Viewer"}'""",
+    JSON_OBJECT.parse,
+    lambda roles: roles and all(role and isinstance(role, str) for role in roles.values()),
+)
 WEB_ADDRESS = like(r"https?://\S+", "an address that begins with http(s)://")
 POSTGRES_URL = like(r"postgresql://\S+", "postgresql://user:password@host:5432/database")

@@ -8,6 +8,7 @@ from stackkit.settings.kinds import (
     PORT,
     POSITIVE,
     POSTGRES_URL,
+    ROLE_BY_GROUP,
     SECONDS,
     TEXT,
     TIME_ZONE,
@@ -19,12 +20,18 @@ from stackkit.settings.kinds import (
 )
 
 AIRFLOW, ALERTS, BACKUP, KEEPER, VAULT = ("airflow",), ("alert",), ("backup",), ("keeper",), ("vault",)
+LOGIN = ("login",)
 DURATION = like(r"(\d+(\.\d+)?(h|ms|m|s))+", "a duration such as 90s or 1h30m")
 FERNET = like(r"[\w+/-]{43}=", "32 bytes in URL-safe base64")
 HOST_KEYS = like(r"(?s)(ssh|ecdsa)-\S+ \S+.*", "a public key such as 'ssh-ed25519 AAAA...'")
 NAMES = like(r"[^\s,]+(,[^\s,]+)*", "names with commas and no spaces between them")
 REDIS = like(r"rediss?://\S+", "redis://:password@host:6379/0")
 REMOTE = like(r"(s3|s3\+http|sftp)://\S+", "s3://KEY:SECRET@host/bucket or sftp://user:password@host/folder")
+SITE = like(
+    r"(?a)https?://[^\s/?#@]+(?!/(api|auth|execution|stackkit|static|ui)(/|$))(/[\w~-][\w.~-]*)*/?",
+    "an address such as https://example.com/airflow, whose path is plain words, "
+    "the first not api, auth, execution, stackkit, static or ui",
+)
 SWITCH = one_of("0", "1")
 
 
@@ -39,7 +46,7 @@ SECTIONS: dict[str, list[Setting]] = {
         Setting("COMPOSE_PROFILES", TEXT, "", "Any of flower, tls, metrics and gateway, with commas between them."),
         Setting("COMPOSE_COMMAND", TEXT, "", "What scripts/stack calls. Default: docker compose, else docker-compose."),
         Setting("AIRFLOW_PORT", PORT, "8080", "The port of the UI on this machine.", VAULT),
-        Setting("AIRFLOW_URL", WEB_ADDRESS, "", "In browsers and alerts. Default: http://localhost:AIRFLOW_PORT",
+        Setting("AIRFLOW_URL", SITE, "", "In browsers and alerts, path and all. Default: http://localhost:AIRFLOW_PORT",
                 VAULT),
         Setting("FLOWER_PORT", PORT, "5555", "The port of Flower."),
         Setting("AIRFLOW_UID", COUNT, "50000", "The user that Airflow runs as. It reads dags/, plugins/ and config/."),
@@ -58,12 +65,29 @@ SECTIONS: dict[str, list[Setting]] = {
         Setting("TLS_PORT", PORT, "8443", "The port of HTTPS."),
         Setting("TLS_CERT_FILE", TEXT, "", "The full path of your certificate chain. Without it, a local CA signs."),
         Setting("TLS_KEY_FILE", TEXT, "", "The full path of that certificate's key."),
+        Setting("TLS_ACME_EMAIL", like(r"[\w.+-]+@[\w.-]+", "an email address"), "",
+                "Gets a public certificate for TLS_HOST in this name, and accepts the authority's terms.",
+                needs=("TLS_HOST", "TLS_BIND", "TLS_PORT")),
+        Setting("TLS_ACME_URL", like(r"https://\S+", "an address that begins with https://"),
+                "https://acme-v02.api.letsencrypt.org/directory", "The authority that is asked for it."),
+        Setting("TLS_ACME_CA_FILE", TEXT, "", "The full path of the root certificate of a private authority."),
         Setting("PROMETHEUS_PORT", PORT, "9090", "The port of Prometheus."),
         Setting("METRICS_RETENTION_DAYS", COUNT, "15", "How long Prometheus keeps metrics."),
         Setting("GATEWAY_BIND", TEXT, "127.0.0.1", "The address at which remote workers come in."),
         Setting("GATEWAY_PORT", PORT, "8444", "The port at which they come in."),
         Setting("TRUSTED_PROXIES", TEXT, "127.0.0.1", "Who may forward requests. scripts/stack makes it * with tls."),
         Setting("SEND_METRICS", FLAG, "false", "scripts/stack makes it true with the profile metrics."),
+    ],
+    "Single sign-on": [
+        Setting("OIDC_ISSUER", WEB_ADDRESS, "", "The OpenID Connect provider, without /.well-known/...", LOGIN,
+                needs=("OIDC_CLIENT_ID", "OIDC_CLIENT_SECRET", "OIDC_ROLES")),
+        Setting("OIDC_CLIENT_ID", TEXT, "", "Airflow's name there.", LOGIN, needs=("OIDC_ISSUER",)),
+        secret("OIDC_CLIENT_SECRET", "Its secret there.", given_to=LOGIN),
+        Setting("OIDC_ROLES", ROLE_BY_GROUP, "",
+                """Who gets in, and as what: '{"data-team": "Admin", "analysts": "Viewer"}'""", LOGIN),
+        Setting("OIDC_GROUPS_CLAIM", TEXT, "groups", "The claim that holds a person's groups.", LOGIN),
+        Setting("OIDC_SCOPES", NAMES, "profile,email", "What the provider is asked for, besides openid.", LOGIN),
+        Setting("OIDC_CA_FILE", TEXT, "", "A private CA to trust, as a path in the container.", LOGIN),
     ],
     "Images": [
         Setting("IMAGE_PREFIX", TEXT, "airflow-stack", "Begins the name of each image that is built here."),
