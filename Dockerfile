@@ -6,7 +6,7 @@ FROM ${BASE_IMAGE}
 RUN useradd --uid 50000 --gid 0 --home-dir /home/airflow airflow \
  && apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
-        ca-certificates curl graphviz libnss-unknown openssh-client postgresql-client-17 \
+        ca-certificates curl git graphviz libnss-unknown openssh-client postgresql-client-17 \
         procps python3 python3-venv restic tini tzdata tzdata-legacy \
  && rm -rf /var/lib/apt/lists/*
 
