@@ -337,6 +337,21 @@ services:
     restart: "no"
     volumes: [*dags, *plugins, *config, *logs, *control-secrets, "airflow-data:/opt/airflow/data", *incoming]
 
+  # `scripts/stack run`. It starts as root to read the vault, and runs the DAG as AIRFLOW_UID, which cannot.
+  airflow-run:
+    <<: *image
+    profiles: [debug]
+    command: python -m stackops.run.enter python -m stackops.run --help
+    restart: "no"
+    user: "0:0"
+    cap_drop: [ALL]
+    cap_add: [DAC_OVERRIDE, KILL, SETUID]
+    env_file: [config/defaults.env, config/airflow.env]
+    environment:
+      <<: *airflow-environment
+      AIRFLOW_UID: ${AIRFLOW_UID:-50000}
+    volumes: [*dags, *plugins, *config, "airflow-data:/opt/airflow/data", *incoming, "vault:/vault:ro"]
+
   # `scripts/stack up` tries new settings and migrations here, before it stops anything.
   rehearsal:
     <<: *image

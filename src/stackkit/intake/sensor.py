@@ -28,6 +28,7 @@ class FileSensor(SFTPSensor):
 
     # The keeper cannot import DAG files. It finds `watch` in the serialised DAG.
     template_fields: Sequence[str] = (*SFTPSensor.template_fields, "watch")
+    look_once = False  # Set by `stack run`, which waits only for a file that is being written.
 
     def __init__(self, *, source: Declaration, **kwargs: Any) -> None:
         super().__init__(path=source.path, sftp_conn_id=source.location.conn_id, deferrable=True, **kwargs)
@@ -90,7 +91,7 @@ class FileSensor(SFTPSensor):
 
     def _worth_waiting_for(self, context: Any) -> list[str]:
         period = run_period(context)
-        if time.time() - period.end.timestamp() > settings.get("INTAKE_LONG_PAST"):
+        if self.look_once or time.time() - period.end.timestamp() > settings.get("INTAKE_LONG_PAST"):
             return ["growing"]
         return ["growing", "mismatch", "incomplete", *([] if self.source.skip_reason(period.day) else ["missing"])]
 
@@ -111,12 +112,18 @@ class FileSensor(SFTPSensor):
         if status.state == "denied":
             raise AirflowFailException(status.detail)
         if status.state == "missing" and (reason := self.source.skip_reason(run_period(context).day)):
-            raise AirflowSkipException(f"{status.detail} {reason} {LATER}")
+            raise AirflowSkipException(f"{status.detail} {reason}{self._later}")
+        if self.look_once:
+            raise AirflowFailException(f"{status.detail} Send it with `scripts/stack upload`, or name another day.")
         raise AirflowFailException(f"{status.detail} Its period is long past, so it is not waited for. {LATER}")
 
     def _time_out(self, context: Any, status: FileStatus) -> NoReturn:
         self._record(context, status)
-        raise AirflowSensorTimeout(f"Gave up after {self.timeout:g} s. {status.detail} {LATER}")
+        raise AirflowSensorTimeout(f"Gave up after {self.timeout:g} s. {status.detail}{self._later}")
+
+    @property
+    def _later(self) -> str:
+        return "" if self.look_once else f" {LATER}"
 
     def _record(self, context: Any, status: FileStatus) -> None:
         """So that the keeper runs the period again when the file or the server is back, even unchanged."""

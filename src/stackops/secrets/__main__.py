@@ -1,4 +1,7 @@
-"""The `secrets` service: fills the vault, and writes each service's share. `rotate` replaces the secrets."""
+"""The `secrets` service: fills the vault, and writes each service's share. `rotate` replaces the secrets.
+
+With `provisional`, for `stack run`, it does so only if the stack has never started, and that is not its first start.
+"""
 
 import os
 import sys
@@ -32,6 +35,12 @@ def main() -> None:
         stored = vault.Vault()
     if (wanted := os.environ.get("STACK_VERSION", VERSION)) != VERSION:
         raise errors.Problem(f"The image holds release {VERSION}, and the files are of {wanted}. Run: scripts/stack up")
+    provisional = sys.argv[1:] == ["provisional"]
+    stack_id = stored.first_start.get("id") or os.urandom(3).hex()
+    if stored.first_start.get("provisional"):
+        stored.first_start = {}
+    elif stored.first_start and provisional:
+        return
     zone_before = stored.setting("STACK_TIMEZONE")
     stored.apply(os.environ)
     if stored.first_start and zone_before != stored.setting("STACK_TIMEZONE"):  # Earlier runs keep their days.
@@ -41,8 +50,8 @@ def main() -> None:
             print(f"{name.upper()} stays as it is: change it in .env.")
     today = datetime.now(ZoneInfo(settings.get("STACK_TIMEZONE"))).date().isoformat()
     samples = settings.get("SAMPLE_DATA") and not (stored.setting("SFTP_HOST") or stored.setting("WAREHOUSE_URL"))
-    first_start = {"day": today, "samples": samples, "at": time.time(), "id": os.urandom(3).hex()}
-    stored.first_start = stored.first_start or first_start
+    first_start = {"day": today, "samples": samples, "at": time.time(), "id": stack_id}
+    stored.first_start = stored.first_start or first_start | ({"provisional": True} if provisional else {})
     endpoints.connections(stored)  # Refuses bad settings before anything is written.
     files = shares(stored)
     stored.save()
