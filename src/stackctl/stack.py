@@ -185,10 +185,14 @@ def _streams(stdin: Input, options: dict[str, Any]) -> dict[str, Any]:
     return {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **source, **options}
 
 
+def without_compose_notes(errors: str) -> str:
+    """Compose reports on its own work in between."""
+    return re.sub(r"(?m)^(Creating .*|ERROR: \d+| +(Container|Volume|Network) .*)\s*", "", errors)
+
+
 def _finish(done: subprocess.CompletedProcess[Any], check: bool) -> subprocess.CompletedProcess[str]:
     done.stdout, done.stderr = ((output or b"").decode(errors="replace") for output in (done.stdout, done.stderr))
-    # Compose reports on its own work in between.
-    done.stderr = re.sub(r"(?m)^(Creating .*|ERROR: \d+| +(Container|Volume|Network) .*)\s*", "", done.stderr)
+    done.stderr = without_compose_notes(done.stderr)
     if check and done.returncode:
         raise Problem(done.stderr.strip() or done.stdout.strip() or f"The command ended with {done.returncode}.")
     return done
