@@ -1,4 +1,4 @@
-"""Pins the image's Python packages, with hashes, in requirements/airflow.txt."""
+"""Pins the image's Python packages, with hashes, in requirements/airflow.txt, and those of dbt in dbt.txt."""
 
 import re
 import subprocess
@@ -7,8 +7,11 @@ from pathlib import Path
 
 from stackctl import product
 from stackctl.errors import Problem
+from stackctl.product import Files
 
 OURS = product.PROJECT / "requirements"
+OUR_DBT = product.PACKAGES / "stackctl/scaffold/templates/dbt"
+DBT_WANTED, DBT_LOCK = "requirements/dbt.in", "requirements/dbt.txt"
 PIN = re.compile(r"(?m)^([\w.-]+)==.*\n(?:[ \t].*\n)*")
 
 
@@ -18,15 +21,27 @@ def lock(root: Path, options: list[str]) -> None:
     if product.is_checkout(root):
         for name in ("airflow", "dev"):
             _compile(root, f"{name}.in", "-o", f"{name}.txt", *options)
+        _compile(root, str(OUR_DBT / "dbt.in"), "-o", str(OUR_DBT / "dbt.txt"), "--no-annotate", *options)
     elif (
-        requirements((folder / "airflow.in").read_text("utf-8-sig")) or options or not _is_ours(folder / "airflow.txt")
+        requirements((folder / "airflow.in").read_text("utf-8-sig"))
+        or options
+        or not _is_ours(folder / "airflow.txt", OURS)
     ):
         # Annotations would name a path of this machine.
         _compile(root, str(OURS / "airflow.in"), "airflow.in", "-o", "airflow.txt", "--no-annotate", *options)
+    dbt_as_shipped = all(_is_ours(root / path, OUR_DBT) for path in (DBT_WANTED, DBT_LOCK))
+    if (root / DBT_WANTED).exists() and (options or not dbt_as_shipped):
+        _compile(root, "dbt.in", "-o", "dbt.txt", "--no-annotate", *options)
 
 
-def _is_ours(lock_file: Path) -> bool:
-    return lock_file.exists() and lock_file.read_bytes() == (OURS / "airflow.txt").read_bytes()
+def missing_dbt_files(root: Path) -> Files:
+    """The image gets dbt where there is a lock file for it. This release was tested with these versions."""
+    missing = (path for path in (DBT_WANTED, DBT_LOCK) if not (root / path).exists())
+    return {path: (OUR_DBT / Path(path).name).read_bytes() for path in missing}
+
+
+def _is_ours(file: Path, ours: Path) -> bool:
+    return file.exists() and file.read_bytes() == (ours / file.name).read_bytes()
 
 
 def requirements(text: str) -> list[str]:
@@ -55,7 +70,7 @@ def _compile(root: Path, *arguments: str) -> None:
     command = [str(tools / "uv"), "pip", "compile", "--quiet", "--universal", "--python-version=3.11"]
     options = [f"--python={tools / 'python'}", "--generate-hashes", "--no-header"]
     if subprocess.run([*command, *options, *arguments], cwd=root / "requirements").returncode:
-        raise Problem("The packages in requirements/airflow.in could not be locked, for the reason above.")
+        raise Problem("The packages in requirements/ could not be locked, for the reason above.")
 
 
 def _tools(root: Path) -> Path:

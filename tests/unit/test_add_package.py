@@ -23,8 +23,9 @@ def add(tmp_path, monkeypatch):
     (tmp_path / "ours/airflow.in").touch()  # The folder has no Airflow to offer.
     monkeypatch.setattr(locking, "OURS", tmp_path / "ours")
     monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
-    with zipfile.ZipFile(tmp_path / "tiny-1.0-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n")
+    for name in ("tiny", "dbt_tiny"):
+        with zipfile.ZipFile(tmp_path / f"{name}-1.0-py3-none-any.whl", "w") as wheel:
+            wheel.writestr(f"{name}-1.0.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
     (tmp_path / "uv.toml").write_text('no-index = true\nno-cache = true\nfind-links = ["."]\n')
 
     def run(package, restart=False):
@@ -47,6 +48,21 @@ def test_a_package_is_locked_and_one_that_cannot_be_changes_nothing(add, tmp_pat
         with pytest.raises(Problem, match=message):
             add(package)
         assert requirements(tmp_path) == files
+
+
+def test_a_dbt_package_goes_into_dbts_own_files(add, tmp_path, monkeypatch):
+    for name in ("dbt.in", "dbt.txt"):
+        (tmp_path / "ours" / name).write_text("# Ours\n")
+    (tmp_path / "ours/airflow.txt").write_bytes((tmp_path / "requirements/airflow.txt").read_bytes())
+    monkeypatch.setattr(locking, "OUR_DBT", tmp_path / "ours")
+    before = requirements(tmp_path)
+    with pytest.raises(Problem, match="Nothing was changed"):
+        add("dbt-tiny>=2")
+    assert requirements(tmp_path) == before
+    add("dbt-tiny")
+    after = requirements(tmp_path)
+    assert (after.pop("dbt.in"), after.pop("dbt.txt").split()[0]) == ("# Ours\ndbt-tiny\n", "dbt-tiny==1.0")
+    assert after == before
 
 
 def test_a_failed_build_changes_nothing(add, tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from stackctl.stack import Stack
 def register(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "lock",
-        help="pin the packages of requirements/airflow.in; other options go to `uv pip compile`",
+        help="pin the packages of requirements/*.in; other options go to `uv pip compile`",
         epilog="example: stack lock --upgrade-package polars",
     )
     parser.set_defaults(run=run, passed_on=[])

@@ -1,4 +1,4 @@
-"""A new pipeline: a folder under dags/, and its test."""
+"""A new pipeline: a folder under dags/, and its test or its dbt project."""
 
 import keyword
 import re
@@ -6,6 +6,7 @@ import sys
 from datetime import date
 from pathlib import Path
 
+from stackctl import locking
 from stackctl.errors import Problem
 from stackctl.product import Files
 from stackctl.scaffold import render
@@ -14,8 +15,29 @@ from stackctl.scaffold import render
 ON_THE_PATH = ("plugins", "config", "tests")
 OTHER_MODULES = {"airflow", "databricks", "dateutil", "google", "jwt", "opentelemetry", "psycopg2", "yaml"}
 
+# Templates, by where they go.
+PLAIN = {
+    "dags/{0}/{0}_dag.py": "dag.py",
+    "dags/{0}/{0}_twin_dag.py": "twin.py",
+    "dags/{0}/report.py": "report.py",
+    "dags/{0}/README.md": "pipeline.md",
+    "tests/pipelines/test_{0}.py": "test.py",
+}
+WITH_DBT = {
+    "dags/{0}/{0}_dag.py": "dbt/dag.py",
+    "dags/{0}/{0}_twin_dag.py": "dbt/twin.py",
+    "dags/{0}/README.md": "dbt/pipeline.md",
+    "dags/{0}/.airflowignore": "dbt/airflowignore",
+    "dags/{0}/dbt/.gitignore": "dbt/gitignore",
+    "dags/{0}/dbt/dbt_project.yml": "dbt/dbt_project.yml",
+    "dags/{0}/dbt/macros/replace_day.sql": "dbt/replace_day.sql",
+    "dags/{0}/dbt/models/example/days.sql": "dbt/days.sql",
+    "dags/{0}/dbt/models/example/weekdays.sql": "dbt/weekdays.sql",
+    "dags/{0}/dbt/models/example/models.yml": "dbt/models.yml",
+}
 
-def files(root: Path, name: str, today: date) -> Files:
+
+def files(root: Path, name: str, today: date, *, dbt: bool = False) -> Files:
     """The pipeline's contents, by relative path."""
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name) or keyword.iskeyword(name):
         raise Problem(
@@ -24,13 +46,9 @@ def files(root: Path, name: str, today: date) -> Files:
         )
     if name.endswith("_test"):
         raise Problem(f"{name} would be taken for a twin. Choose a name that does not end in _test.")
-    templates = {
-        Path(f"dags/{name}/{name}_dag.py"): "dag.py",
-        Path(f"dags/{name}/{name}_twin_dag.py"): "twin.py",
-        Path(f"dags/{name}/report.py"): "report.py",
-        Path(f"dags/{name}/README.md"): "pipeline.md",
-        Path(f"tests/pipelines/test_{name}.py"): "test.py",
-    }
+    if dbt and (name in ("dbt", "dbt_postgres", "public", "information_schema") or name.startswith("pg_")):
+        raise Problem(f"The name is also the dbt project's and its schema's, and {name} is taken. Choose another name.")
+    templates = {Path(path.format(name)): each for path, each in (WITH_DBT if dbt else PLAIN).items()}
     for path in (Path("dags", name), Path("dags", f"{name}.py"), *templates):
         if (root / path).exists():
             raise Problem(f"{path} exists already. Choose another name.")
@@ -38,7 +56,8 @@ def files(root: Path, name: str, today: date) -> Files:
         raise Problem(f"{path_with_id} has a DAG called {name} already. Choose another name.")
     if name in _modules(root):
         raise Problem(f"Python has a module {name}, which would hide the pipeline. Choose another name.")
-    return {str(path): render(each, name=name, today=str(today)).encode() for path, each in templates.items()}
+    written = {str(path): render(each, name=name, today=str(today)).encode() for path, each in templates.items()}
+    return written | (locking.missing_dbt_files(root) if dbt else {})
 
 
 def _file_that_defines(root: Path, name: str) -> Path | None:
@@ -52,7 +71,7 @@ def _file_that_defines(root: Path, name: str) -> Path | None:
 
 
 def _modules(root: Path) -> set[str]:
-    locks = "".join(path.read_text("utf-8") for path in root.glob("requirements/*.txt"))
+    locks = "".join(path.read_text("utf-8") for path in root.glob("requirements/*.txt") if path.stem != "dbt")
     packages = {name.replace("-", "_") for name in re.findall(r"(?m)^([\w-]+)==", locks)}
     entries = [path for folder in ON_THE_PATH for path in root.glob(f"{folder}/*")]
     ours = {path.stem for path in entries if path.is_dir() or path.suffix == ".py"}

@@ -1,0 +1,56 @@
+"""Lets the runs for several days share one warehouse, which dbt alone cannot.
+
+Two builds of one model would use the same temporary names. And when dbt replaces a table or a view it drops every view
+on top of it, although the run for another day has just built that view and is about to read it.
+"""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+from psycopg import sql
+
+from stackkit.dbt.command import IN_THE_PROFILE
+from stackkit.dbt.steps import Step
+
+log = logging.getLogger(__name__)
+
+KEY = "hashtextextended('dbt ' || %s, 0)"
+
+
+def login(connection: Any) -> tuple[dict[str, str], dict[str, str]]:
+    """What this connection was opened with: the profile's values, and the rest (such as TLS) as libpq's variables."""
+    options = {
+        option.envvar.decode(): option.val.decode()
+        for option in connection.pgconn.info
+        if option.envvar and option.val not in (None, option.compiled) and option.keyword.decode() not in IN_THE_PROFILE
+    }
+    return {keyword: str(getattr(connection.info, keyword)) for keyword in IN_THE_PROFILE}, options
+
+
+def create_schemas(connection: Any, schemas: Iterable[str]) -> None:
+    """dbt's `CREATE SCHEMA IF NOT EXISTS` fails when two run at once."""
+    for schema in schemas:
+        with connection.transaction():
+            connection.execute(f"SELECT pg_advisory_xact_lock({KEY})", [schema])
+            if not connection.execute("SELECT FROM pg_namespace WHERE nspname = %s", [schema]).rowcount:
+                connection.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(schema)))
+
+
+def reserve(connection: Any, step: Step) -> list[str]:
+    """Lock what the step reads and writes until the connection closes. Returns the views that it must build again."""
+    dropped: set[str] = set()
+    while True:
+        for relation in sorted({*step.writes, *step.reads}):  # In one order, so that no two wait for each other.
+            mode = "" if relation in {*step.writes, *dropped} else "_shared"
+            if not connection.execute(f"SELECT pg_try_advisory_lock{mode}({KEY})", [relation]).fetchone()[0]:
+                log.info("Waiting for another task that uses %s", relation)
+                connection.execute(f"SELECT pg_advisory_lock{mode}({KEY})", [relation])
+        found = connection.execute(
+            "SELECT name FROM unnest(%s::text[]) name WHERE to_regclass(name) IS NULL", [list(step.views)]
+        )
+        missing = {name for (name,) in found}
+        if missing <= dropped:
+            return sorted(missing)
+        dropped |= missing
+        connection.execute("SELECT pg_advisory_unlock_all()")
