@@ -33,7 +33,7 @@ class MigrationFailed(Problem):
 def find(roots: Roots) -> dict[str, Path]:
     """Migrations in order, named `<folder>/<file>` so that a pipeline can move without running them again."""
     found: dict[str, Path] = {}
-    paths = [path for root in roots for path in Path(root).glob("**/migrations/*.sql")]
+    paths = [path for root in roots for path in Path(root).glob("**/migrations/*.sql") if not _is_dbts(path)]
     for path in sorted(paths, key=lambda path: (path.name, path.parent.parent.name)):
         name = f"{path.parent.parent.name}/{path.name}"
         if name in found:
@@ -90,6 +90,11 @@ def rehearse(connection: psycopg.Connection, roots: Roots) -> None:
                 if (error.diag.message_primary or "").startswith("EXECUTE of "):  # SQL that only a block refuses.
                     return
                 raise _failed(name, connection, error.diag.message_primary or error) from None
+
+
+def _is_dbts(path: Path) -> bool:
+    """A dbt project or package may have a folder of this name among its models or macros."""
+    return any((folder / "dbt_project.yml").exists() for folder in path.parents[2:])
 
 
 def _failed(name: str, connection: psycopg.Connection, cause: object) -> MigrationFailed:

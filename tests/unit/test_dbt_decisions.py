@@ -15,6 +15,8 @@ from stackkit.dbt import DbtProject
 from stackkit.dbt.command import DbtError, day_variables
 from stackkit.dbt.operators import only_adds_rows
 from stackkit.periods import Period
+from stackops import migrations
+from support.dbt import write_files
 
 MIDNIGHT, HOUR, DAY = datetime(2026, 3, 12, tzinfo=UTC), timedelta(hours=1), timedelta(days=1)
 TODAY = date(2026, 3, 12)
@@ -82,6 +84,12 @@ def test_dbt_comes_with_the_first_dbt_pipeline_and_its_files_stay_the_owners(tmp
     changes = plan.make(tmp_path)
     assert "Dockerfile" in changes.write
     assert [path for path in (*changes.write, *changes.remove) if "dbt" in path] == []
+
+
+def test_a_folder_of_models_or_macros_holds_no_migrations(tmp_path):
+    write_files(tmp_path, dict.fromkeys(["shop/dbt_project.yml", "shop/macros/migrations/a.sql"], ""))
+    write_files(tmp_path, {"shop/migrations/100_raw.sql": ""})
+    assert list(migrations.find([tmp_path])) == ["shop/100_raw.sql"]
 
 
 def test_verify_waits_for_a_file_whose_error_is_older_than_the_restart():

@@ -13,6 +13,7 @@ from stackctl.errors import Problem
 from stackctl.stack import Stack
 from stackctl.verify import junit
 from stackctl.verify.loading import load_twins
+from stackctl.verify.new_files import wait_until_read
 from stackctl.verify.results import Outcome, Result, results_of
 from stackctl.verify.running import Runner
 
@@ -51,6 +52,7 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
 
 def _verify(args: argparse.Namespace, stack: Stack, results: list[Result]) -> None:
     api = stack.api
+    wait_until_read(stack, args.dag_id)
     twin = load_twins(api, args.dag_id)
     days = {"first": args.date, "last": args.date}
     plan = api.get("/stackkit/plan", prefix="", dag_id=twin, upstream="true", **days)["dags"]
