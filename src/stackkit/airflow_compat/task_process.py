@@ -73,3 +73,9 @@ def task_states(dag_id: str, run_id: str, task_ids: list[str], map_index: int = 
     ).get(run_id, {})
     suffix = f"_{map_index}" if map_index >= 0 else ""
     return {task_id: found.get(task_id + suffix) for task_id in task_ids}
+
+
+def was_deferred(task: Any) -> bool:
+    """Whether this try of a running task began in an earlier process."""
+    from_server = getattr(task, "_ti_context_from_server", None)
+    return bool(from_server and from_server.next_method)
