@@ -18,6 +18,7 @@ CELL = "\n# COMMAND ----------\n"
 FILES = {
     "dags/shop/sql/a.sql": "SELECT 1",
     "dags/shop/sql/b.sql": "SELECT 2",
+    "dags/shop/rates.csv": "a,b",
     "dags/shop/README.md": "Words",
     "dags/shop/migrations/1.sql": "CREATE TABLE t ()",
     "dags/shop/shop_twin_dag.py": "import shop.shop_dag",
@@ -35,6 +36,7 @@ def take(tmp_path, monkeypatch):
         for name, text in files.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_text(dedent(text), encoding="utf-8")
+        monkeypatch.setenv("AIRFLOW__CORE__PLUGINS_FOLDER", str(root / "plugins"))
         dag = SimpleNamespace(fileloc=str(root / DAG_FILE), relative_fileloc="shop/shop_dag.py", tasks=tasks)
         return fingerprints.fingerprint(dag)
 
@@ -69,12 +71,20 @@ def take(tmp_path, monkeypatch):
         ("open(HERE / 'sql/{}.sql'.format(name))", [A, B]),
         ("open(HERE / ('sql/%s.sql' % name))", [A, B]),
         ("class Job:\n folder = HERE / 'sql'\n def run(self): open(self.folder / self.name)", [A, B]),
-        ("Runner(HERE)", [A, B]),
+        ("Runner(HERE)", [A, B, "dags/shop/rates.csv"]),
+        ("open(Path(os.environ['AIRFLOW_HOME'], 'include', name))", ["include/shared.sql"]),
+        ("open(Path(conf.get('core', 'dags_folder'), 'shop/sql', name))", [A, B]),
+        ("tell(f'{url}/dags/{dag_id}', f'{url}/include'); write(f'{folder}/{day}.csv')", []),
+        ("open(HERE / 'rates.csv')", ["dags/shop/rates.csv"]),
         ("open(HERE / 'gone.sql'); open('\\0.sql'); open('" + "x" * 300 + ".sql')", []),
     ],
 )
 def test_the_files_that_code_reads_count_and_no_others(take, code, used):
     assert set(take(FILES | {DAG_FILE: HERE + code})) == {DAG_FILE, *used}
+
+
+def test_code_that_is_too_deep_to_follow_counts_with_its_whole_folder(take):
+    assert set(take(FILES | {DAG_FILE: "a" + " >> a" * 2000})) > {DAG_FILE, A, B}
 
 
 def test_helpers_count_through_any_import_but_installed_packages_do_not(take):

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from airflow.sdk import conf
+
 from stackkit.fingerprints import cache
 from stackkit.fingerprints.deployment import DBT_PROJECT, Deployment
 from stackkit.fingerprints.digests import LENGTH, digest
@@ -18,15 +20,28 @@ def fingerprint(dag: Any) -> dict[str, str]:
     A task that knows what it is made from says so in `code_files` and `code_settings`, as those of dbt do.
     """
     file = Path(dag.fileloc).absolute()
-    dags_folder = _dags_folder(file, dag.relative_fileloc)
+    deployment = _deployment(dag)
     declared = sorted({Path(path) for task in dag.tasks for path in getattr(task, "code_files", ())})
     settings = sorted({text for task in dag.tasks if (text := getattr(task, "code_settings", ""))})
-    key = repr((file, dags_folder, declared, settings))
+    key = repr((file, deployment.folders, declared, settings))
     if (found := cache.load(key)) is None:
-        deployment = Deployment(dags_folder)
         found = _work_out(deployment, file, declared, settings)
         cache.save(key, found, deployment.consulted)
     return found
+
+
+def path_of(dag: Any, name: str) -> Path:
+    """Where a file of the DAG's fingerprint is, for this process."""
+    return Path(_deployment(dag).path(name))
+
+
+def _deployment(dag: Any) -> Deployment:
+    """A deployed commit has its own dags/ and include/, away from the other two."""
+    dags = _dags_folder(Path(dag.fileloc).absolute(), dag.relative_fileloc)
+    plugins = Path(conf.get("core", "plugins_folder"))
+    return Deployment(
+        {"dags": dags, "include": dags.parent / "include", "plugins": plugins, "config": plugins.parent / "config"}
+    )
 
 
 def _work_out(deployment: Deployment, file: Path, declared: Sequence[Path], settings: list[str]) -> dict[str, str]:

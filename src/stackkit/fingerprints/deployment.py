@@ -17,15 +17,15 @@ OTHER_DBT_FOLDERS = {"target", "logs", "dbt_packages", "tests", "analyses"}
 
 
 class Deployment:
-    def __init__(self, dags_folder: Path) -> None:
-        self.folders = {name: dags_folder.parent / name for name in FOLDERS} | {"dags": dags_folder}
+    def __init__(self, folders: dict[str, Path]) -> None:
+        self.folders = folders
         self.declared_projects: list[str] = []  # Their tasks say which of their files count.
         self.consulted: dict[str, Stamp] = {}
         self._listings: dict[str, list[str]] = {}
         self._trees: dict[str, ast.Module | None] = {}
 
     def is_file(self, name: str) -> bool:
-        found = self._consult(self._path(name)) if name.partition("/")[0] in FOLDERS else None
+        found = self._consult(self.path(name)) if name.partition("/")[0] in FOLDERS else None
         return found is not None and stat.S_ISREG(found[0])
 
     def name_of(self, path: Path) -> str | None:
@@ -38,7 +38,7 @@ class Deployment:
     def read(self, name: str) -> bytes:
         """Nothing if the file has just gone, or is closed to us and so to the tasks."""
         try:
-            return Path(self._path(name)).read_bytes() if self.is_file(name) else b""
+            return Path(self.path(name)).read_bytes() if self.is_file(name) else b""
         except OSError:
             return b""
 
@@ -61,7 +61,7 @@ class Deployment:
         return any(self.is_file(f"{folder}/{DBT_PROJECT}") for folder in PurePosixPath(name).parents)
 
     def _list(self, folder: str) -> list[str]:
-        top, found, seen = self._path(folder), [], set()
+        top, found, seen = self.path(folder), [], set()
         if not self._consult(top):
             return []
         for path, folders, files in os.walk(top, followlinks=True):
@@ -81,7 +81,7 @@ class Deployment:
             self.consulted[path] = stamp(path)
         return self.consulted[path]
 
-    def _path(self, name: str) -> str:
+    def path(self, name: str) -> str:
         top, slash, rest = name.partition("/")
         return f"{self.folders[top]}{slash}{rest}"
 
@@ -90,5 +90,5 @@ def parse(source: bytes | str) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source)
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, RecursionError):
         return None

@@ -127,6 +127,10 @@ class Paths:
                 return frozenset([text])
             case ast.Name(id="__file__"):
                 return frozenset([f"{HOME}/{self.program.file[meaning]}"])
+            case ast.Subscript(slice=ast.Constant("AIRFLOW_HOME")) | ast.Call(args=[ast.Constant("AIRFLOW_HOME"), *_]):
+                return frozenset([HOME])
+            case ast.Call(args=[ast.Constant("core"), ast.Constant("dags_folder" | "DAGS_FOLDER")]):
+                return frozenset([f"{HOME}/dags"])
             case ast.IfExp():
                 return self._either([meaning.body, meaning.orelse])
             case Parameter():

@@ -13,15 +13,23 @@ from stackkit.fingerprints.python import called_name
 # These may name further files, as `{% include "a.sql" %}` does.
 NAMING = (".sql", ".hql", ".j2", ".jinja", ".jinja2", ".yml", ".yaml", ".json", ".sh", ".bash")
 # With one of these, a text is taken for a file's name even if we do not know its folder.
-SUFFIXES = (*NAMING, ".py", ".ipynb", ".scala", ".r", ".toml", ".ini", ".csv", ".tsv", ".txt", ".xml", ".html")
+DATA = (".json", ".csv", ".tsv", ".txt", ".xml", ".html")
+SUFFIXES = (*NAMING, *DATA, ".py", ".ipynb", ".scala", ".r", ".toml", ".ini")
 PLACEHOLDER = re.compile(r"\{\{.*?\}\}|\$?\{[^{}\s]*\}|%(?:\(\w+\))?[sd]|\$\w+|\*\*/|\?|\[\S+?\]")
 SEPARATORS = re.compile(r"""[\s'"=;,:()<>|&]+""")
 COMMENT = re.compile(r"(?m)(?:^|\s)(?:#|--\s).*|(?s:\{#.*?#\}|/\*\s.*?\*/)")
-ANCHOR = re.compile(rf"(?:{HOME}|\*)/((?:{'|'.join(FOLDERS)})(?:/.*)?)")
+# Without a name after it, `*/dags/` is more likely an address in Airflow's UI.
+ANCHOR = re.compile(rf"(?:{HOME}|/usr/local/airflow|\*(?=/\w+/.*[^*/]))/((?:{'|'.join(FOLDERS)})(?:/.*)?)")
 
 
 def files_used(deployment: Deployment, dag_file: str) -> set[str]:
-    program = Program(deployment)
+    try:
+        return _follow(Program(deployment), dag_file)
+    except RecursionError:  # An expression is too deep to follow.
+        return {dag_file, *deployment.files_under(posixpath.dirname(dag_file))}
+
+
+def _follow(program: Program, dag_file: str) -> set[str]:
     program.add(dag_file)
     scripts: set[str] = set()
     while True:  # A script that it runs, or a folder that it puts on the import path, brings more code.
@@ -109,9 +117,9 @@ class _Search:
         near = [posixpath.dirname(named_in), *self.template_folders]
         if "*" not in tail:
             paths = [posixpath.normpath(posixpath.join(folder, tail)) for folder in (*near, "dags", "")]
-            if found := [name for path in paths for name in self._matching(path)]:
+            if found := [name for path in paths if path not in FOLDERS for name in self._matching(path)]:
                 return found
-        if not is_file:
+        if not is_file or (tail.lower().lstrip("*/") in DATA):  # `f"{day}.csv"` is what a task reads or writes.
             return []
         # We do not know its folder: it is near by, or else, if we know its name, anywhere.
         anywhere = [] if posixpath.basename(tail).startswith("*") else [""]
