@@ -84,16 +84,23 @@ def _workers(stack: Stack) -> list[docker.Container]:
 
 def _changes(stack: Stack, running: list[docker.Container]) -> set[str]:
     """What the running services are behind: "product", "packages", or mounted "files", which Compose cannot see."""
-    built = docker.run("run", "--rm", "--entrypoint=cat", images.name(stack, "airflow"), CONTENTS).stdout.splitlines()
-    changes = set()
-    facts = docker.run("inspect", "--format={{.Id}} {{.Image}} {{.State.StartedAt}}", *(each.id for each in running))
-    containers = [line.split() for line in facts.stdout.splitlines()]
-    for container in {image: container for container, image, _ in containers}.values():
-        present = docker.run("exec", container, "cat", CONTENTS, check=False).stdout.splitlines()
-        changes |= {line.split()[0] for line in built if line not in present}
+    starts = docker.run("inspect", "--format={{.State.StartedAt}}", *(each.id for each in running)).stdout.split()
     mounted = [path for pattern in MOUNTED for path in stack.root.glob(pattern) if "__pycache__" not in path.parts]
     edited = datetime.fromtimestamp(max(path.stat().st_mtime for path in mounted), timezone.utc).isoformat()
-    return changes | {"files" for _, _, started in containers if started < edited}
+    return image_changes(stack) | {"files" for started in starts if started < edited}
+
+
+def image_changes(stack: Stack) -> set[str]:
+    """In what the image that was last built differs from those that Airflow is running on."""
+    if not (running := _running_airflow(stack)):
+        return set()
+    built = docker.run("run", "--rm", "--entrypoint=cat", images.name(stack, "airflow"), CONTENTS).stdout.splitlines()
+    changes = set()
+    facts = docker.run("inspect", "--format={{.Image}} {{.Id}}", *(each.id for each in running))
+    for container in dict(map(str.split, facts.stdout.splitlines())).values():
+        present = docker.run("exec", container, "cat", CONTENTS, check=False).stdout.splitlines()
+        changes |= {line.split()[0] for line in built if line not in present}
+    return changes
 
 
 def wait_until_healthy(stack: Stack) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from stackctl import defaults, images, invitation, product
+from stackctl.deploy.decisions import mounting_commits
 from stackctl.errors import Problem
 from stackctl.files import write_private
 from stackctl.scaffold import docker_files
@@ -45,9 +46,10 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
     if not product.is_checkout(stack.root):
         compose = (product.PROJECT / "remote-worker/docker-compose.yml").read_text("utf-8")
         remote.root.mkdir(exist_ok=True)
-        (remote.root / "docker-compose.yml").write_text(
-            GENERATED + docker_files.compose_file(compose, defaults.chosen_at_init(stack.root), root=".."), "utf-8"
-        )
+        compose = docker_files.compose_file(compose, defaults.chosen_at_init(stack.root), root="..")
+        if (stack.root / ".deploy").exists():
+            compose = mounting_commits("remote-worker/docker-compose.yml", compose)
+        (remote.root / "docker-compose.yml").write_text(GENERATED + compose, "utf-8")
     write_private(remote.root / ".env", "".join(f"{name}={value}\n" for name, value in settings.items()))
     if not args.no_build:
         print("Building the images (some minutes the first time)")

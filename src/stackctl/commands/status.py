@@ -7,6 +7,7 @@ import json
 from textwrap import indent
 from typing import Any
 
+from stackctl.deploy.server import Server, shown
 from stackctl.errors import Problem
 from stackctl.stack import Stack
 
@@ -30,14 +31,22 @@ def register(subparsers: Any) -> None:
 def run(args: argparse.Namespace, stack: Stack) -> int:
     if args.dismiss:
         _dismiss(stack, args.dismiss)
-    states = stack.states()
+    states, release = stack.states(), shown(stack.root)
+    unfinished = bool(Server(stack.root).unfinished)
     alerts, problem = _open_alerts(stack)
     healthy = all(fine for _, _, fine in states) and not problem and not any(alert["unhealthy"] for alert in alerts)
     if args.json:
         services = [{"service": service, "state": state, "ok": fine} for service, state, fine in states]
         report = {"project": stack.project, "healthy": healthy, "services": services}
-        print(json.dumps(report | {"alerts": None if problem else alerts}))
+        deployed = release and {
+            **{name: getattr(release, name) for name in ("target", "commit", "subject", "at")},
+            "unfinished": unfinished,
+        }
+        print(json.dumps(report | {"deployed": deployed, "alerts": None if problem else alerts}))
     else:
+        if release:
+            print(f"{release.target} runs {release}, deployed {release.at[:16].replace('T', ' ')} UTC")
+            print("A deploy is under way, or has not ended well: see .deploy/last.log\n" * unfinished)
         for service, state, fine in states:
             print(f"{service:24}{state if fine else state.upper()}")
         for alert in alerts:

@@ -45,6 +45,7 @@ def digest(content: bytes) -> str:
 def owners_files(name: str) -> Files:
     """Written once, and never replaced."""
     templates = {
+        ".github/workflows/stack.yml": "workflow.yml",
         ".gitignore": "gitignore",
         "README.md": "deployment.md",
         "backups/.gitignore": "backups-gitignore",

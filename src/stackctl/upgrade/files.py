@@ -30,6 +30,7 @@ def staged(root: Path, plan: Plan) -> Iterator[Path]:
     outer, stage = root / STAGE, root / STAGE / root.name
     shutil.rmtree(outer, ignore_errors=True)
     stage.mkdir(parents=True)
+    shutil.copymode(root, stage)  # New files take their mode from it, and the build cache compares modes.
     try:
         for neighbour in (entry for entry in root.parent.glob("*") if entry != root):  # For paths such as ../lib.
             (outer / neighbour.name).symlink_to(neighbour)
@@ -46,7 +47,7 @@ def staged(root: Path, plan: Plan) -> Iterator[Path]:
         _remove(stage, [path for path in plan.remove if Path(path).parts[0] not in linked])
         for path, content in plan.write.items():
             if Path(path).parts[0] not in linked:
-                write_whole(stage / path, content)
+                write_whole(stage / path, content, executable=product.is_script(content))
         yield stage
     finally:
         shutil.rmtree(outer)

@@ -28,6 +28,8 @@ class Plan:
 
 
 def make(root: Path) -> Plan:
+    if (root / ".deploy").exists():
+        raise Problem("This folder is a target of `stack deploy`. Upgrade in your repository, commit, and deploy that.")
     if product.is_checkout(root) or release_0_1.is_checkout(root):
         raise Problem("This is a clone of the project. Upgrade it with: git pull && scripts/stack up")
     converting = not (root / ARCHIVE).exists()

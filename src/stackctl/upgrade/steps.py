@@ -35,11 +35,11 @@ def upgrade(stack: Stack, plan: Plan) -> bool:
             locking.lock(stage, [])
             plan.write[LOCK] = (stage / LOCK).read_bytes()
             preparing.build(new, preparing.to_build(new))
-            has_data = _has_data(stack)
-            with backups.postgres_running(new) if has_data else nullcontext():
+            with_data = has_data(stack)
+            with backups.postgres_running(new) if with_data else nullcontext():
                 rehearsal.rehearse(new, airflow=True, dags=True)
             folder.mkdir(mode=0o700, parents=True)
-            if has_data:
+            if with_data:
                 _stop_and_back_up(stack, new, folder)
             files.remember(stack.root, plan, folder)
             with _with_a_way_on():
@@ -98,7 +98,7 @@ def _stop_and_back_up(stack: Stack, new: Stack, folder: Path) -> None:
         raise
 
 
-def _has_data(stack: Stack) -> bool:
+def has_data(stack: Stack) -> bool:
     """A check before the first start makes the volumes too, but leaves them empty."""
     volume = f"--volume={stack.project}_vault:/vault:ro"
     if docker.run("volume", "inspect", f"{stack.project}_vault", check=False).returncode:

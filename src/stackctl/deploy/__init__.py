@@ -1,0 +1,1 @@
+"""Putting a commit onto a server over SSH, and taking it back."""
