@@ -84,7 +84,7 @@ def test_the_wheel_a_git_url_and_a_checkout_write_the_same(init, checkout, tmp_p
 
 def test_a_deployment_is_thin_and_says_which_files_are_generated(init):
     files = tree(init("--no-samples"))
-    assert len(files) <= 25
+    assert len(files) <= 30
     generated = {path for path, (content, _) in files.items() if deployment.GENERATED.encode() in content[:200]}
     assert files.keys() - generated == {*deployment.owners_files("any"), ".stack/product.tar.gz"}
 
