@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from stackkit.days import business_day as business_day
     from stackkit.days import run_period as run_period
+    from stackkit.facts import digest as digest
+    from stackkit.facts import record as record
     from stackkit.intake.reading import Column as Column
     from stackkit.intake.source import Source as Source
     from stackkit.links.sensor import wait_for as wait_for
@@ -22,9 +24,11 @@ _MODULES = {
     "business_day": "days",
     "create_test_dag": "twins.create",
     "daily": "schedules",
+    "digest": "facts",
     "hourly": "schedules",
     "monthly": "schedules",
     "output_path": "paths",
+    "record": "facts",
     "run_period": "days",
     "wait_for": "links.sensor",
     "weekly": "schedules",
