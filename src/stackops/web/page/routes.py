@@ -18,7 +18,7 @@ from stackops.pipelines.outline import no_such_dag
 from stackops.pipelines.view import View
 from stackops.web import access
 from stackops.web.access import CurrentView, VisibleDags, WritingView
-from stackops.web.page import causes, grid, reruns
+from stackops.web.page import causes, deployed, grid, reruns
 
 router = APIRouter(prefix="/pipelines", dependencies=[Depends(get_user)])
 
@@ -62,6 +62,7 @@ def whole_grid(
         days = grid.days(first or max(last, date(1971, 1, 28)) - 27 * DAY, last)
     rows = grid.rows(view, visible, days, unlinked=unlinked)
     return {
+        "deployed": deployed.commit(),
         "days": days,
         "rows": [row | {"may_rerun": logins.may_use_runs(user, "PUT", row["dag_id"])} for row in rows],
         "plans": [plan for plan in plans.open_plans(view) if plan["dag_id"] in visible],

@@ -77,6 +77,11 @@ function draw(fresh) {
   const isFirst = !data;
   data = fresh;
   drawGrid(part("grid"), data, choose);
+  if (data.deployed) {
+    const { target, commit, subject, at } = data.deployed;
+    const title = `${subject} (deployed ${new Date(at).toLocaleString()})`;
+    Object.assign(part("deployed"), { textContent: `${target} · ${commit.slice(0, 7)}`, title });
+  }
   part("plans").replaceChildren(...data.plans.map(planLine));
   drawChoice();
   if (isFirst) {
