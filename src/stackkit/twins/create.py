@@ -55,21 +55,34 @@ def create_test_dag(
     if not settings.get("LOAD_TWINS"):
         return None
 
-    refuse_writes_by_twins()
     allowed = [allow_connections] if isinstance(allow_connections, str) else allow_connections
-    scope = Scope(production.dag_id + SUFFIX, frozenset(allowed))
+    twin = _copy(production, production_file, allowed)
+    with twin:
+        add_preparation(twin, prepare)
+        add_checks(twin, checks)
+    return _cut_off(twin)
+
+
+def twin_without_checks(production: DAG, allow_connections: Iterable[str] = ()) -> DAG:
+    """Production's tasks and no others, for `stack run`."""
+    return _cut_off(_copy(production, production.fileloc, allow_connections))
+
+
+def _copy(production: DAG, production_file: str, allow_connections: Iterable[str]) -> DAG:
     twin = dag_copy.copy_graph(production)
-    _rename(twin, production, scope)
+    _rename(twin, production, Scope(production.dag_id + SUFFIX, frozenset(allow_connections)))
     _take_off_schedule(twin)
     _silence(twin)
     _keep_template_files(twin, production_file)
     twin.production_file = production_file  # type: ignore[attr-defined]
-    with twin:
-        add_preparation(twin, prepare)
-        add_checks(twin, checks)
+    return twin
+
+
+def _cut_off(twin: DAG) -> DAG:
+    refuse_writes_by_twins()
     for task in twin.tasks:
         _override(task)
-        isolate(task, scope)
+        isolate(task, Scope.of(twin))
     return twin
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from airflow.sdk.exceptions import AirflowFailException
@@ -11,6 +13,7 @@ from stackkit.airflow_compat import task_process
 from stackkit.twins.marks import ENVIRONMENT_VARIABLE, SUFFIX
 from stackkit.twins.scope import Scope
 from stackkit.twins.trigger import wrap_trigger
+from stackkit.twins.variables import refuse_writes_by_twins
 
 CONNECTION_PREFIX = "AIRFLOW_CONN_"
 
@@ -25,6 +28,17 @@ def guard_task(scope: Scope) -> None:
         _vet(request, scope)
 
     task_process.vet_requests(vet)
+
+
+@contextmanager
+def guard_process(scope: Scope) -> Iterator[None]:
+    """Also outside any task, as while a DAG file is parsed. For a process that runs nothing of production's."""
+    refuse_writes_by_twins()
+    replaced = _change_environment(_twin_environment(scope))
+    try:
+        yield
+    finally:
+        _change_environment(replaced)
 
 
 def _vet(request: Any, scope: Scope) -> None:

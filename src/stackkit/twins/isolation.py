@@ -32,7 +32,7 @@ def isolate(task: Any, scope: Scope) -> None:
     own_hook = dag_copy.get_argument(task, "pre_execute")
 
     def before_twin_task(context: Any) -> Any:
-        _refuse_unless_redirected(scope)
+        refuse_unless_redirected(scope)
         guard_task(scope)
         running = context["task"]
         refuse_stock_databricks_jobs(running, scope)
@@ -58,7 +58,7 @@ def _lead_to_twin(task: Any) -> str | None:
     return None
 
 
-def _refuse_unless_redirected(scope: Scope) -> None:
+def refuse_unless_redirected(scope: Scope) -> None:
     if not isinstance(task_process.first_secrets_backend(), TwinSecretsBackend):
         raise AirflowFailException(
             f"{scope.dag_id} would get production's connections, because {BACKEND_SETTING} is "

@@ -9,5 +9,5 @@ ENVIRONMENT_VARIABLE = "STACKKIT_TWIN"  # Set for the processes that a twin's ta
 
 
 def is_twin(dag: Any) -> bool:
-    """For a parsed DAG or a serialised one."""
-    return dag.dag_id.endswith(SUFFIX) and VERDICT in dag.task_dict
+    """For a parsed DAG or a serialised one. That of `stack run` has no verdict."""
+    return dag.dag_id.endswith(SUFFIX) and (VERDICT in dag.task_dict or hasattr(dag, "twin_scope"))

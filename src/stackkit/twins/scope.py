@@ -27,6 +27,10 @@ class Scope:
     def attach(self, dag: Any) -> None:
         dag.twin_scope = self
 
+    @staticmethod
+    def of(twin: Any) -> Scope:
+        return twin.twin_scope
+
     def to_json(self) -> str:
         return json.dumps([self.dag_id, sorted(self.allowed_connections)])
 

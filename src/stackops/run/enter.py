@@ -1,0 +1,61 @@
+"""The start of the service `airflow-run`: readies the scratch warehouse as root, then becomes the given command.
+
+That command runs DAG code. It runs as AIRFLOW_UID, which cannot read the vault, and so cannot open the metadata.
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from stackops import databases, errors, migrations
+from stackops.airflow_compat import stored_secrets
+from stackops.airflow_compat.versions import has_airflow_tables
+from stackops.run.borrowed import FILE_SETTING, Borrowed
+from stackops.secrets import endpoints
+from stackops.secrets.vault import Vault
+
+SECRETS = Path("/dev/shm/stack-run.json")  # In memory.
+FIELDS = ("conn_type", "host", "port", "login", "password", "schema")
+
+
+def borrow(vault: Vault) -> Borrowed:
+    """What production has, or before its first start what it will get."""
+    if not vault.first_start.get("provisional"):
+        with databases.connect(endpoints.metadata_url(vault), what="the metadata database") as metadata:
+            metadata.execute("SET default_transaction_read_only = on")
+            if has_airflow_tables(metadata):
+                return Borrowed(*stored_secrets.read(metadata, vault.history("fernet_key")))
+    return Borrowed({name: _as_stored(fields) for name, fields in endpoints.connections(vault).items()})
+
+
+def _as_stored(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: fields.get(name) for name in FIELDS} | {"extra": json.dumps(fields["extra"])}
+
+
+def prepare_scratch_warehouse(vault: Vault) -> None:
+    if vault.first_start.get("provisional"):
+        databases.provision(vault)
+    with databases.connect(endpoints.scratch_url(vault), what="the scratch warehouse") as scratch:
+        if changed := migrations.discard_changed_drafts(scratch, migrations.WAREHOUSE_MIGRATIONS):
+            print(f"The migration {changed[0]} has changed, so the scratch warehouse starts empty again.")
+    migrations.migrate(endpoints.scratch_url(vault), migrations.WAREHOUSE_MIGRATIONS, as_drafts=True)
+
+
+def main() -> None:
+    vault = Vault.load()
+    prepare_scratch_warehouse(vault)
+    SECRETS.write_text(borrow(vault).to_json())
+    share = Path(os.environ["AIRFLOW_CONFIG"]).parent
+    share.mkdir(parents=True, exist_ok=True)
+    (share / "airflow.cfg").touch()
+    (share / "first_start").write_text(json.dumps(vault.first_start))
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW__DATABASE__")}
+    environment.pop("PYTHONBREAKPOINT", None)
+    os.setuid(int(os.environ["AIRFLOW_UID"]))
+    os.execvpe(sys.argv[1], sys.argv[1:], environment | {FILE_SETTING: str(SECRETS)})
+
+
+if __name__ == "__main__":
+    errors.run(main)

@@ -1,0 +1,55 @@
+"""Fixtures for a deployment's own tests. `scripts/stack test` loads them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from datetime import date as Date
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from stackops.errors import Problem
+from stackops.run.borrowed import Borrowed
+
+if TYPE_CHECKING:
+    from psycopg import Connection
+
+    from stackops.run.running import Result
+
+
+@pytest.fixture
+def run_dag() -> Callable[..., "Result"]:
+    """Runs one period of a DAG as `stack run` does. A failed task fails the test, unless `check` is false."""
+    from stackops.run import running
+
+    def run(
+        dag_id: str,
+        date: str | Date | None = None,
+        *,
+        variables: Mapping[str, str] | None = None,
+        check: bool = True,
+        **options: Any,
+    ) -> "Result":
+        __tracebackhide__ = True
+        borrowed = Borrowed.load()
+        borrowed.variables |= variables or {}
+        try:
+            result = running.run(running.Request(dag_id, date, **options), borrowed)
+        except Problem as problem:
+            raise pytest.fail.Exception(str(problem), pytrace=False) from None
+        if check and not result.ok:
+            bad = [f"{name} ({state})" for name, state in result.states.items() if state not in running.GOOD]
+            message = f"{dag_id} {result.period} failed: {', '.join(bad)}"
+            raise AssertionError(message) from next(iter(result.errors.values()), None)
+        return result
+
+    return run
+
+
+@pytest.fixture
+def scratch_warehouse() -> Iterator["Connection"]:
+    """A psycopg connection to the warehouse that `run_dag` writes to. Each statement commits."""
+    import psycopg
+
+    from stackops.run.running import scratch_uri
+
+    with psycopg.connect(scratch_uri(Borrowed.load()), autocommit=True) as connection:
+        yield connection
