@@ -1,9 +1,11 @@
 """`stack sql`"""
 
 import argparse
+import subprocess
 import sys
 from typing import Any
 
+from stackctl import backups, scratch
 from stackctl.stack import Stack
 
 
@@ -14,7 +16,12 @@ def register(subparsers: Any) -> None:
         epilog='example: stack sql "SELECT * FROM orders" > orders.csv',
     )
     parser.add_argument("query", help="one or more statements, run in one transaction; - reads standard input")
-    parser.add_argument("--database", choices=["warehouse", "warehouse_test", "airflow"], default="warehouse")
+    parser.add_argument(
+        "--database",
+        choices=["warehouse", "warehouse_test", "airflow"],
+        default="warehouse",
+        help="warehouse_test is the scratch warehouse of `run` and `verify`, and needs no running stack",
+    )
     parser.set_defaults(run=run)
 
 
@@ -24,4 +31,13 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
     piped = args.query == "-"
     query = ["--single-transaction", "--file=-"] if piped else [f"--command={args.query}"]
     streams: dict[str, Any] = {"stdin": sys.stdin.buffer if piped else None, "stdout": None, "stderr": None}
-    return 1 if stack.tool("psql", args.database, layout, *query, check=False, **streams).returncode else 0
+    if args.database == "warehouse_test" and not backups.is_up(stack, "backup"):
+        with scratch.Loan(stack) as loan:
+            loan.start_postgres()
+            stack.run_once("airflow-run", "python", "-m", "stackops.run.enter", "true")  # It waits for the server.
+            psql = ["python", "-m", "stackops.operator_tools.psql", args.database, layout, *query]
+            done = stack.run_once("airflow-run", *psql, check=False, **streams | {"stderr": subprocess.PIPE})
+        sys.stderr.write(done.stderr)
+    else:
+        done = stack.tool("psql", args.database, layout, *query, check=False, **streams)
+    return 1 if done.returncode else 0

@@ -112,6 +112,7 @@ class LocalRun:
         with create_session() as session:
             SerializedDAG.bulk_write_to_db(BUNDLE, None, [LazyDeserializedDAG(data=plain)], session=session)
             SerializedDagModel.write_dag(LazyDeserializedDAG(data=plain), BUNDLE, session=session)
+            session.commit()
             self._id = self._dag.create_dagrun(
                 run_id=DagRun.generate_run_id(run_type=DagRunType.MANUAL, logical_date=date, run_after=now),
                 logical_date=date,

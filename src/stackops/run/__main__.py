@@ -8,11 +8,13 @@ import signal
 import sys
 import textwrap
 import time
+import warnings
 from bdb import BdbQuit
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stackops.errors import Problem
+from stackops.run.borrowed import Borrowed
 
 if TYPE_CHECKING:
     from stackops.run.running import Result
@@ -33,9 +35,10 @@ def arguments() -> argparse.Namespace:
 
 def run(args: argparse.Namespace) -> int:
     gc.disable()  # It would walk all of Airflow many times while that is imported.
-    from stackops.run import running, terminal
-    from stackops.run.borrowed import Borrowed
+    import airflow  # noqa: F401
 
+    with warnings.catch_warnings(action="ignore"):  # Airflow has just switched them on.
+        from stackops.run import running, terminal
     gc.freeze()
     gc.enable()
     terminal.show_logs()

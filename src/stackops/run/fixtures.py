@@ -47,9 +47,12 @@ def run_dag() -> Callable[..., "Result"]:
 @pytest.fixture
 def scratch_warehouse() -> Iterator["Connection"]:
     """A psycopg connection to the warehouse that `run_dag` writes to. Each statement commits."""
-    import psycopg
+    from airflow.providers.postgres.hooks.postgres import PostgresHook
 
-    from stackops.run.running import scratch_uri
+    from stackops.airflow_compat.local_tasks import LocalWorker
 
-    with psycopg.connect(scratch_uri(Borrowed.load()), autocommit=True) as connection:
+    with LocalWorker(Borrowed.load()).answering():
+        connection: Any = PostgresHook("warehouse_test").get_conn()
+    with connection:
+        connection.autocommit = True
         yield connection

@@ -14,7 +14,7 @@ from airflow.configuration import conf
 from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
 from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
 from airflow.sdk import BaseSensorOperator
-from airflow.sdk.exceptions import AirflowSensorTimeout
+from airflow.sdk.exceptions import AirflowFailException, AirflowSensorTimeout
 
 from stackkit.airflow_compat import dag_copy
 from stackkit.twins.guard import guard_process
@@ -71,7 +71,10 @@ def run(request: Request, borrowed: Borrowed) -> Result:
     while True:
         worker = LocalWorker(borrowed)
         with patch.dict(os.environ, settings), throwaway_database(), worker.answering():
-            refuse_unless_redirected(Scope(request.dag_id))
+            try:
+                refuse_unless_redirected(Scope(request.dag_id))  # The top of a file may use a connection too.
+            except AirflowFailException as refusal:
+                raise Problem(str(refusal)) from None
             twin = finding.twin_of(request.dag_id, folder)
             try:
                 with guard_process(Scope.of(twin)):

@@ -8,8 +8,9 @@ from typing import Any
 
 import airflow
 import structlog
+from airflow.sdk.exceptions import AirflowFailException, AirflowSensorTimeout
 
-import stackkit.twins
+import stackkit
 import stackops
 from stackkit.airflow_compat.alerts import masked
 
@@ -28,7 +29,7 @@ SHOWN = {
 # What Airflow says around each task. The run says it better.
 BOOKKEEPING = ("::group::", "::endgroup::", "Task failed with exception", "Pushing xcom", "Done. Returned value was")
 BOOKKEEPING += ("Pausing task as", "Rescheduling task")
-MACHINERY = tuple(str(Path(module.__file__ or "").parent) + "/" for module in (airflow, stackops, stackkit.twins))
+MACHINERY = tuple(str(Path(module.__file__ or "").parent) + "/" for module in (airflow, stackops, stackkit))
 
 
 def show_logs() -> None:
@@ -38,11 +39,15 @@ def show_logs() -> None:
 
 
 def traceback_of(error: BaseException) -> str:
-    """From the first frame that is not Airflow's or ours."""
+    """From the first frame that is not Airflow's or ours. A refusal of theirs needs none."""
     first = error.__traceback__
     while first and first.tb_frame.f_code.co_filename.startswith((*MACHINERY, "<", sys.base_prefix + "/lib/")):
         first = first.tb_next
-    return masked("".join(traceback.format_exception(type(error), error, first)).rstrip())
+    if first or isinstance(error, AirflowFailException | AirflowSensorTimeout):
+        lines = traceback.format_exception(type(error), error, first, chain=bool(first))
+    else:
+        lines = traceback.format_exception(error, limit=-3)
+    return masked("".join(lines).rstrip())
 
 
 def _print_line(logger: str, level: str, text: str, error: Any) -> None:
@@ -53,6 +58,8 @@ def _print_line(logger: str, level: str, text: str, error: Any) -> None:
 
 
 def _print_event(logger: Any, level: str, event: dict[str, Any]) -> Any:
+    if "site-packages" in str(event.get("filename")):  # One library's warning to another.
+        raise structlog.DropEvent
     name = event.pop("logger_name", None) or event.pop("logger", None) or getattr(logger, "name", None) or ""
     text, arguments, raised = str(event.pop("event", "")), event.pop("positional_args", ()), event.pop("exc_info", None)
     error = raised if isinstance(raised, BaseException) else sys.exception() if raised else None
