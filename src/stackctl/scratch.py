@@ -61,8 +61,7 @@ class Loan:
             return
         self._hold()
         _say("The stack is not running. Starting only what this needs (some minutes the first time)")
-        preparing.make_folders(self.stack)
-        images.ensure_bases(self.stack)
+        preparing.prepare(self.stack, build_images=False, whole_stack=False)
         preparing.build(self.stack, ["secrets"])
         self.stack.run_once("secrets", "python", "-m", "stackops.secrets", "provisional")
         self.start("postgres")

@@ -8,12 +8,12 @@ from textwrap import dedent
 
 import pytest
 from airflow.sdk import DAG
+from airflow.sdk.configuration import clear_secrets_backends_cache
 
 import stackkit
 from stackops.errors import Problem
 from stackops.run import choosing
 from stackops.run.borrowed import FILE_SETTING, Borrowed
-from stackops.run.fixtures import run_dag  # noqa: F401
 from support.running import connection, write_dag
 
 pytestmark = pytest.mark.slow
@@ -28,7 +28,9 @@ def dags(tmp_path, monkeypatch):
     hosts = {name: connection(name) for name in ("db", "db_test", "api")}
     (secrets := tmp_path / "secrets.json").write_text(Borrowed(hosts, {"greeting": "hello"}).to_json())
     monkeypatch.setenv(FILE_SETTING, str(secrets))
-    return folder
+    clear_secrets_backends_cache()
+    yield folder
+    clear_secrets_backends_cache()
 
 
 def test_branches_mapping_deferral_and_retries(run_dag, dags):

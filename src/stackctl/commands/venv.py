@@ -16,7 +16,10 @@ ON_THE_PATH = ("dags", "plugins", "config", ".")
 
 def register(subparsers: Any) -> None:
     parser = subparsers.add_parser(
-        "venv", help="make .venv, for an editor's completion and types", description=__doc__, epilog="example: stack venv"
+        "venv",
+        help="make .venv, for an editor's completion and types",
+        description=__doc__,
+        epilog="example: stack venv",
     )
     parser.set_defaults(run=run)
 

@@ -178,7 +178,9 @@ class Runner:
             limits += [self.request.wait + 1] if _is(task, BaseSensorOperator) else []
             self.triggers.start(instance, done.deferral, min(limits, default=None))
         elif done.state == "awaiting_input":
-            self.result.errors[instance.name] = error = Problem("It waits for an answer in the UI, which this run lacks.")
+            self.result.errors[instance.name] = error = Problem(
+                "It waits for an answer in the UI, which this run lacks."
+            )
             print(error)
             self.local.set_state(instance, "failed")
 
