@@ -29,7 +29,7 @@ os.environ.update(
 )
 
 FIXTURES = ("postgres", "metadata", "pipelines", "sftp", "s3", "workspace", "twins", "stack")
-pytest_plugins = [f"support.{name}" for name in FIXTURES]
+pytest_plugins = [f"support.{name}" for name in FIXTURES] + ["stackops.run.fixtures"]
 
 SERVER_FIXTURES = {"postgres", "sftp_server", "workspace", "s3_server"}
 

@@ -66,14 +66,14 @@ def _normal(name: str) -> str:
 
 
 def _compile(root: Path, *arguments: str) -> None:
-    tools = _tools(root)
+    tools = uv_folder(root)
     command = [str(tools / "uv"), "pip", "compile", "--quiet", "--universal", "--python-version=3.11"]
     options = [f"--python={tools / 'python'}", "--generate-hashes", "--no-header"]
     if subprocess.run([*command, *options, *arguments], cwd=root / "requirements").returncode:
         raise Problem("The packages in requirements/ could not be locked, for the reason above.")
 
 
-def _tools(root: Path) -> Path:
+def uv_folder(root: Path) -> Path:
     """A folder with uv in it: that of the tests' environment, or else of one that holds nothing but uv."""
     for folder in (root / ".venv", root / ".cache/uv"):
         if (folder / "bin/uv").exists():

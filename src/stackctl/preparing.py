@@ -8,9 +8,10 @@ from stackctl.stack import EXTRAS, QUIET, Stack
 from stackkit import settings
 
 
-def prepare(stack: Stack, *, build_images: bool = True, refresh: bool = False) -> None:
+def prepare(stack: Stack, *, build_images: bool = True, refresh: bool = False, whole_stack: bool = True) -> None:
     """With `refresh`, base images are pulled again and nothing is taken from the build cache."""
-    check(stack)
+    if whole_stack:  # One or two services need neither its port nor its memory.
+        check(stack)
     dags = (stack.root / "dags").stat()
     if "AIRFLOW_UID" not in stack.settings and not dags.st_mode & os.X_OK and dags.st_uid:
         dotenv.remember(stack.root, {"AIRFLOW_UID": str(dags.st_uid)}, "Only this user can read dags/.")

@@ -9,6 +9,7 @@ import psycopg
 from psycopg import errors, sql
 
 import stackkit
+from stackops.databases import has_table
 from stackops.errors import Problem
 
 WAREHOUSE_MIGRATIONS = [Path(stackkit.__file__).parent, Path("/opt/airflow/dags")]
@@ -20,6 +21,8 @@ CREATE TABLE IF NOT EXISTS stack_migrations (
 );
 ALTER TABLE stack_migrations ADD COLUMN IF NOT EXISTS digest text
 """
+# What `stack run` applied to the scratch warehouse, and so may be edited before production gets it.
+DRAFTS = "CREATE TABLE IF NOT EXISTS stack_draft_migrations (name text PRIMARY KEY, digest text NOT NULL)"
 # These say nothing about the migration: a task holds a lock, or it needs an earlier one to have been committed.
 INCONCLUSIVE = (errors.LockNotAvailable, errors.DeadlockDetected, errors.UnsafeNewEnumValueUsage, errors.ObjectInUse)
 
@@ -57,14 +60,29 @@ def pending(connection: psycopg.Connection, roots: Roots) -> dict[str, Path]:
     return {name: path for name, path in found.items() if name not in applied}
 
 
-def migrate(dsn: str, roots: Roots) -> list[str]:
+def discard_changed_drafts(connection: psycopg.Connection, roots: Roots) -> list[str]:
+    """Empty the scratch warehouse if a draft has been edited or renamed since it ran. Returns those."""
+    if connection.info.dbname != "warehouse_test" or not has_table(connection, "stack_draft_migrations"):
+        return []
+    found = find(roots)
+    drafts = connection.execute("SELECT name, digest FROM stack_draft_migrations ORDER BY name").fetchall()
+    if changed := [name for name, digest in drafts if name not in found or _digest(found[name]) != digest]:
+        connection.execute("DROP OWNED BY CURRENT_USER CASCADE")
+    return changed
+
+
+def migrate(dsn: str, roots: Roots, *, as_drafts: bool = False) -> list[str]:
     with psycopg.connect(dsn, autocommit=True) as connection:
+        discard_changed_drafts(connection, roots)
         todo = pending(connection, roots)
         connection.execute(RECORD)
         for name, path in todo.items():
             try:
                 with connection.transaction():
                     connection.execute("INSERT INTO stack_migrations (name) VALUES (%s)", [name])
+                    if as_drafts:
+                        connection.execute(DRAFTS)
+                        connection.execute("INSERT INTO stack_draft_migrations VALUES (%s, %s)", [name, _digest(path)])
                     connection.execute(_text(path))
             except psycopg.Error as error:
                 raise _failed(name, connection, error) from None

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from stackctl import scratch
 from stackctl.arguments import day
 from stackctl.errors import Problem
 from stackctl.stack import Stack
@@ -39,7 +40,7 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
     _write_junit(args, [Result(args.dag_id, "verify", Outcome.FAILED, "It did not finish.")])
     results: list[Result] = []
     try:
-        with redirect_stdout(sys.stderr if args.json else sys.stdout):
+        with redirect_stdout(sys.stderr if args.json else sys.stdout), scratch.turn(stack, shared=True):
             _verify(args, stack, results)
     except Problem as problem:
         _report(args, [*results, Result(args.dag_id, "verify", Outcome.FAILED, str(problem))])
