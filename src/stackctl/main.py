@@ -12,6 +12,7 @@ from importlib import import_module
 from pathlib import Path
 
 from stackctl import commands
+from stackctl.deploy import ssh, targets
 from stackctl.errors import Problem
 from stackctl.stack import Stack, find_root
 from stackkit.settings import SettingError
@@ -24,6 +25,7 @@ EXAMPLES = """examples:
   stack sql "SELECT * FROM orders LIMIT 5"
 
 Each command exits 0 only if what it was asked for is true."""
+ON_A_TARGET_TOO = ("status", "stale", "backfill", "doctor", "smoke", "credentials")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -39,6 +41,8 @@ def parser() -> argparse.ArgumentParser:
         import_module(f"{commands.__name__}.{module.name}").register(subparsers)
     for command in subparsers.choices.values():
         command.formatter_class = argparse.RawDescriptionHelpFormatter
+    for name in ON_A_TARGET_TOO:
+        subparsers.choices[name].add_argument("--target", help="run it on this target's server: see `stack deploy`")
     return root
 
 
@@ -63,6 +67,9 @@ def main(root: Path | None = None) -> int:
         if hasattr(args, "run_anywhere"):
             return args.run_anywhere(args)
         stack = Stack(root or find_root(Path.cwd()))
+        if getattr(args, "target", None) is not None and not ssh.on_target():
+            target = targets.read(stack.root, args.target)
+            return ssh.run(target.host, target.folder, sys.argv[1:])
         if getattr(args, "changes_stack", False):
             stack.lock()
         return args.run(args, stack)

@@ -7,6 +7,7 @@ from typing import Any
 from celery import signals
 
 from stackops import liveness
+from stackops.celery import commits
 from stackops.celery.watch import Watch
 from stackops.preload import preload_for_tasks
 
@@ -14,6 +15,7 @@ from stackops.preload import preload_for_tasks
 @signals.worker_init.connect
 def preload(**_: Any) -> None:
     preload_for_tasks()
+    commits.keep_tasks_to_one()
 
 
 @signals.worker_process_init.connect
