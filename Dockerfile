@@ -21,6 +21,11 @@ RUN python3 -m venv /opt/venv \
  && pip install --no-cache-dir --require-hashes -r /tmp/uv.txt \
  && uv pip install --quiet --python /opt/venv --no-cache --compile-bytecode --require-hashes -r /tmp/requirements.txt
 
+# dbt, where there is a lock file for it, in an environment of its own. The other file makes it optional.
+COPY requirements/airflow.txt requirements/dbt.tx[t] /tmp/locks/
+COPY src/stackops/image/dbt /tmp/
+RUN if [ -e /tmp/locks/dbt.txt ]; then sh /tmp/dbt; fi
+
 # config/image.sh, if there is one, installs what Python packages cannot bring. The other file makes it optional.
 ARG NEWER_POSTGRES=false
 COPY src/stackops/image/postgres-tools src/stackops/image/postgres-tools.txt /tmp/

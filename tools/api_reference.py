@@ -12,7 +12,7 @@ HEADING = """# API reference
 
 Written by `scripts/generate` from the code. The [manual](../README.md#the-manual) has the examples.
 """
-PACKAGES = ("stackkit", "stackkit.alerts", "stackkit.databricks")
+PACKAGES = ("stackkit", "stackkit.alerts", "stackkit.databricks", "stackkit.dbt")
 
 
 def page(root: Path) -> str:
