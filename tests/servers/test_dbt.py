@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from stackctl.commands import dbt_deps
 from stackctl.scaffold import deployment, pipeline, render
 from stackkit.dbt import DbtProject
 from stackkit.dbt.command import DbtError
+from stackkit.fingerprints import fingerprint
 from stackops.check.mistakes import mistakes
 from stackops.check.parsing import read
 from support.dbt import dbt_bin, write_files
@@ -114,7 +116,7 @@ def query(dsn, statement):
 
 
 def dag_of(project, schedule=stackkit.daily):
-    with DAG(f"dbt_{next(_numbers)}", **schedule(default_args={"retries": 0})) as dag:
+    with DAG(f"dbt_{next(_numbers)}", **schedule(deadline=None, default_args={"retries": 0})) as dag:
         project.build()
     return dag
 
@@ -183,7 +185,9 @@ def test_an_existing_project(production, project, tmp_path, run_twin):
     assert sorted(part.task_ids) == ["dbt.daily", "dbt.totals"]
 
 
-def test_a_correction_that_removes_rows_or_the_whole_day(production, project):
+def test_a_correction_that_removes_rows_or_the_whole_day(production, project, monkeypatch):
+    recorded = []
+    monkeypatch.setattr("stackkit.dbt.operators.record", lambda rows: recorded.append(rows))
     dag = dag_of(project(DAILY))
     for day in (1, 2):
         execute(dag, "daily", day)
@@ -193,6 +197,25 @@ def test_a_correction_that_removes_rows_or_the_whole_day(production, project):
         assert query(production, "TABLE shop.daily") == query(
             production, "SELECT * FROM orders WHERE day < '2014-03-03'"
         )
+    assert recorded == [2, 2, 1, 0]
+
+
+def test_a_change_to_a_model_is_other_code_and_a_comment_or_a_test_is_not(tmp_path):
+    deployment.write(tmp_path, pipeline.files(tmp_path, "edited_dbt", date(2024, 3, 1), dbt=True))
+    folder = tmp_path / "dags/edited_dbt"
+    model, tests = (folder / "dbt/models/example" / name for name in ("weekdays.sql", "models.yml"))
+
+    def now():
+        dag = runpy.run_path(str(folder / "edited_dbt_dag.py"))["dag"]
+        dag.relative_fileloc = "edited_dbt/edited_dbt_dag.py"
+        return fingerprint(dag)
+
+    before = now()
+    model.write_text("{# Why #}\n" + model.read_text().replace("select ", "select\n    "))
+    tests.write_text(tests.read_text().replace("[not_null]", "[not_null, unique]"))
+    assert now() == before
+    model.write_text(model.read_text().replace("count(*)", "count(*) + 1"))
+    assert {name for name, _ in now().items() ^ before.items()} == {"dags/edited_dbt/dbt/models/example/weekdays.sql"}
 
 
 def test_a_period_of_several_days_is_replaced_whole(production, project):

@@ -18,6 +18,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from stackkit.days import run_period
 from stackkit.dbt import command, parsing
 from stackkit.dbt.steps import Step
+from stackkit.facts import record
 from stackkit.periods import Period
 
 if TYPE_CHECKING:
@@ -71,8 +72,12 @@ class DbtOperator(BaseOperator):
             status = self._run(arguments, output, command.environment(login, self.project.schema) | options)
             with suppress(FileNotFoundError):
                 (output / PARSED).replace(shared / PARSED)
-            results = output / "run_results.json"
-            self._judge(status, json.loads(results.read_bytes())["results"] if results.exists() else [])
+            report = output / "run_results.json"
+            results = json.loads(report.read_bytes())["results"] if report.exists() else []
+        self._judge(status, results)
+        for result in results:
+            if result["unique_id"] == self.step.model_by_day:
+                record(rows=result["adapter_response"].get("rows_affected"))
 
     def on_kill(self) -> None:
         if self.process and self.process.poll() is None:

@@ -29,6 +29,7 @@ class Step:
     reads: list[str] = field(default_factory=list)
     views: dict[str, str] = field(default_factory=dict)  # The selectors of those among `reads`.
     joint_tests: list[str] = field(default_factory=list)  # Those that compare several models.
+    model_by_day: str = ""  # The id of its model, if that replaces the day.
     ignores_the_day: bool = False  # An incremental model that decides by itself which rows are new.
     files: list[tuple[str, str]] = field(default_factory=list)  # Package ("" for the project itself) and path.
     settings: str = ""
@@ -67,6 +68,8 @@ def _building(manifest: Manifest, key: str) -> Step:
     node, kind = manifest.nodes[key], manifest.kind(key)
     step = Step(_task_id(manifest.name(key)), kind, writes=[_relation(manifest, key)])
     _add(manifest, step, key)
+    if kind == "incremental" and node["config"].get("incremental_strategy") == REPLACE_DAY:
+        step.model_by_day = key
     step.ignores_the_day = (
         kind == "incremental" and node["config"].get("full_refresh") is None and not manifest.uses_the_day(key)
     )
