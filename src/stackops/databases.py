@@ -12,6 +12,7 @@ from stackops.secrets.vault import Vault
 
 PATIENCE = 180
 BUNDLED = {"metadata": "airflow", "warehouse": "warehouse"}
+READERS = "warehouse_readers"  # The role that each read-only login belongs to.
 
 
 def connect(*urls: str, what: str) -> psycopg.Connection:
@@ -50,7 +51,9 @@ def provision(vault: Vault) -> None:
             create_private_database(server, name, vault.secrets[password])
         for name in ("warehouse", "warehouse_test"):  # Only these accept the samples' made-up rows.
             server.execute(sql.SQL("ALTER DATABASE {} SET stack.bundled = on").format(sql.Identifier(name)))
-        _set_password(server, "postgres", vault.secrets["postgres_password"])
+        if not server.execute("SELECT 1 FROM pg_roles WHERE rolname = %s", [READERS]).fetchone():
+            server.execute(f"CREATE ROLE {READERS}")  # Even with no login yet: a backup's grants may name it.
+        set_password(server, "postgres", vault.secrets["postgres_password"])
 
 
 def create_private_database(server: psycopg.Connection, name: str, password: str) -> None:
@@ -58,7 +61,7 @@ def create_private_database(server: psycopg.Connection, name: str, password: str
     identifier = sql.Identifier(name)
     if not server.execute("SELECT 1 FROM pg_roles WHERE rolname = %s", [name]).fetchone():
         server.execute(sql.SQL("CREATE ROLE {} LOGIN").format(identifier))
-    _set_password(server, name, password)
+    set_password(server, name, password)
     if not server.execute("SELECT 1 FROM pg_database WHERE datname = %s", [name]).fetchone():
         server.execute(sql.SQL("CREATE DATABASE {0} OWNER {0}").format(identifier))
     server.execute(sql.SQL("REVOKE ALL ON DATABASE {} FROM PUBLIC").format(identifier))
@@ -78,7 +81,7 @@ def install_extensions(vault: Vault, database: str, owner: str, extensions: list
             server.execute(sql.SQL("CREATE EXTENSION {0} WITH SCHEMA {1}").format(*names))
 
 
-def _set_password(server: psycopg.Connection, role: str, password: str) -> None:
+def set_password(server: psycopg.Connection, role: str, password: str) -> None:
     # Hashed here, so that the password is in no statement that Postgres might log.
     hashed = server.pgconn.encrypt_password(password.encode(), role.encode(), b"scram-sha-256").decode()
     server.execute(sql.SQL("ALTER ROLE {} PASSWORD {}").format(sql.Identifier(role), hashed))

@@ -40,6 +40,11 @@ def test_the_defaults_are_well_formed(root):
     ("text", "expected"),
     [
         ("AIRFLOW_PROT=8081", "Did you mean AIRFLOW_PORT?"),
+        ("warehouse_url=x", "Did you mean WAREHOUSE_URL?"),
+        ("STACK_TIME_ZONE=UTC", "Did you mean STACK_TIMEZONE?"),
+        ("PYTHONPATH=/x", "keeps this name"),
+        ("AIRFLOW_CONN_WAREHOUSE=x", "WAREHOUSE_URL"),
+        ("TOKEN='open", "Line 1"),
         ("AIRFLOW__CORE__PARALLELISM=4", "config/airflow.env"),
         ("\nWORKER_SLOTS 4", "Line 2"),
         ("WORKER_SLOTS=many", "whole number"),
@@ -68,10 +73,19 @@ def test_no_value_is_shown(root):
     assert "hunter2" not in str(found)
 
 
-def test_a_setting_of_an_override_file_is_known(root):
-    assert problems(root, "CRM_REGION=eu")
-    (root / "docker-compose.override.yml").write_text("x-own: ${CRM_REGION:-us}\n")
-    assert problems(root, "CRM_REGION=eu") == []
+def test_a_users_own_variable_is_no_mistake(root):
+    own = "AIRFLOW_CONN_CRM AIRFLOW_VAR_X CRM_REGION AWS_ACCESS_KEY_ID SMTP_HOST WAREHOUSE_USER DB_PASSWORD AIRFLOW_ENV"
+    assert problems(root, "".join(f"{name}=x\n" for name in own.split())) == []
+
+
+@pytest.mark.parametrize(
+    ("file", "text"), [("docker-compose.override.yml", "x-own: ${SFTP_HOST2:-b}"), ("dags/a.py", "env['SFTP_HOST2']")]
+)
+def test_a_name_near_a_settings_is_no_mistake_if_the_deployment_uses_it(root, file, text):
+    assert problems(root, "SFTP_HOST2=a")
+    (root / "dags").mkdir()
+    (root / file).write_text(text)
+    assert problems(root, "SFTP_HOST2=a") == []
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,10 @@ DOCKERFILES = {
     "standins/databricks": ".stack/databricks.Dockerfile",
     "standins/sftp": ".stack/sftp.Dockerfile",
 }
-IN_THE_DEPLOYMENT = ("requirements/airflow.txt", "config/defaults.env", "config/image.sh")
+IN_THE_DEPLOYMENT = (
+    *("requirements/airflow.txt", "requirements/dbt.txt", "config/defaults.env", "config/image.sh"),
+    *("packages.txt", "requirements.txt"),
+)
 STANDINS = "sftp|sample-data|databricks"
 
 

@@ -12,12 +12,15 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from stackkit import settings as table
+from stackkit.settings.env_file import OwnVariables
 from stackops.errors import Problem
 from stackops.files import replacing
 from stackops.secrets.identities import new_identity
 
 PATH = Path("/vault/vault.json")
 FORMAT = 1
+# These begin the names of entries, not fields, so that an earlier release can still open the vault.
+FOR_TASKS, FOR_COMPOSE, READER = "tasks/", "compose/", "reader/"
 
 
 def new_ssh_key() -> str:
@@ -78,6 +81,16 @@ class Vault:
         """As text, the way it was at the last start."""
         return self.settings.get(name) or default or (table.ALL[name].default if name in table.ALL else "")
 
+    @property
+    def own_variables(self) -> OwnVariables:
+        """As at the last start."""
+        return OwnVariables(_under(FOR_TASKS, self.settings), _under(FOR_COMPOSE, self.settings))
+
+    @property
+    def readers(self) -> dict[str, str]:
+        """The passwords of the warehouse's read-only logins, by name."""
+        return _under(READER, self.secrets)
+
     def history(self, name: str) -> list[str]:
         """The current value, then the earlier ones, newest first."""
         return [self.secrets[name], *self.earlier.get(name, [])]
@@ -87,11 +100,14 @@ class Vault:
             self.earlier[name] = [old for old in self.history(name) if old != value]
         self.secrets[name] = value
 
-    def apply(self, settings: Mapping[str, str]) -> None:
+    def apply(self, settings: Mapping[str, str], own: OwnVariables | None = None) -> None:
         """Generate what is missing. A secret that is set, by its name in capitals, wins."""
         if mistakes := table.mistakes(settings):
             raise Problem(" ".join(f"{what} {fix}" for what, fix in mistakes))
         self.settings = {name: value for name, value in settings.items() if name in table.ALL}
+        if own:
+            self.settings |= {FOR_TASKS + name: value for name, value in own.for_tasks.items()}
+            self.settings |= {FOR_COMPOSE + name: value for name, value in own.for_compose.items()}
         for name, generate in GENERATORS.items():
             if override := self.setting(name.upper()):
                 self.set(name, _checked(name, override))
@@ -107,6 +123,10 @@ class Vault:
             if name not in kept:
                 self.set(name, generate())
         return kept
+
+
+def _under(prefix: str, entries: Mapping[str, str]) -> dict[str, str]:
+    return {name.removeprefix(prefix): value for name, value in entries.items() if name.startswith(prefix)}
 
 
 def _checked(name: str, value: str) -> str:
