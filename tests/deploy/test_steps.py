@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from stackctl.deploy import server as folders
-from stackctl.deploy import ssh, steps
+from stackctl.deploy import services, ssh, steps
 from stackctl.deploy.server import Server, shown
 from stackctl.errors import Problem
 from stackctl.stack import Stack
@@ -241,6 +241,12 @@ def test_the_servers_own_files_survive(machines, capsys):
     assert machines.text(".env").endswith("----\nADMIN_PASSWORD='a b'\nWORKER_SLOTS=2")
     assert machines.text(".env").count("WORKER_SLOTS") == 1
     assert (machines.text("kept-aside/config/airflow.env"), machines.text("config/airflow.env")) == ("by hand", "")
+
+
+def test_a_secret_that_is_added_during_the_build_survives(live, monkeypatch):
+    monkeypatch.setattr(services, "stop", lambda _: write(live.root, {".env": live.text(".env") + "TOKEN=a\n"}))
+    live.deploy({"plugins/a.py": ""})
+    assert Stack(live.root).settings["TOKEN"] == "a"
 
 
 def test_old_commits_are_pruned_but_not_while_a_task_of_theirs_runs(live, monkeypatch):

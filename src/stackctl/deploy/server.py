@@ -18,9 +18,10 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from datetime import datetime, timezone
 from pathlib import Path
+from typing import Any
 
 from stackctl.deploy import decisions, env_file, targets
 from stackctl.deploy.decisions import CODE
@@ -51,6 +52,11 @@ class Release:
     dags: list[str] = field(default_factory=list)
     backup: str = ""  # The one that was taken before it migrated.
 
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> "Release":
+        """After a rollback, this reads what a later release has written."""
+        return cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})
+
     def __str__(self) -> str:
         return f"{self.commit[:7]} ({self.subject})"
 
@@ -67,7 +73,7 @@ class Change:
 
 def shown(root: Path) -> Release | None:
     """What is switched to, if this deployment is a target."""
-    return Release(**json.loads((root / SHOWN).read_text())) if (root / SHOWN).exists() else None
+    return Release.of(json.loads((root / SHOWN).read_text())) if (root / SHOWN).exists() else None
 
 
 class Server:
@@ -82,7 +88,7 @@ class Server:
     def load(self) -> None:
         path = self.home / "state.json"
         state = json.loads(path.read_text()) if path.exists() else {}
-        self.history = [Release(**each) for each in state.get("history", [])]
+        self.history = [Release.of(each) for each in state.get("history", [])]
         self.unfinished: list[str] = state.get("unfinished", [])  # Commits that may be in the folder, whole or not.
         self.applied: str = state.get("applied", "")  # A digest of the settings that the services were started with.
 
@@ -224,7 +230,7 @@ class Server:
 
     def switch(self, release: Release, change: Change) -> None:
         self.make_folders(env_file.values(change.env))
-        env_file.write(self.root, change.env)
+        env_file.write(self.root, self._env(release))  # Anew: someone may have added a secret during the build.
         files.apply(self.root, change.plan)
         for name, place in change.plan.kept_aside.items():
             print(f"{name} had been changed on the server. That version is kept there as {place}.")

@@ -65,7 +65,8 @@ def built(root: Path, stage: Path, *, worker: bool = False) -> Iterator[Stack]:
         yield new
     finally:
         if not worker:  # There the name keeps the layers in the cache, until `join` builds from it.
-            docker.run("rmi", *(images.name(new, each) for each in ("airflow", *services)), check=False)
+            names = (images.name(new, each) for each in ("airflow", *services))
+            docker.run("rmi", "--no-prune", *names, check=False)  # A corrected commit needs the same layers.
 
 
 @contextmanager
@@ -136,12 +137,13 @@ def smoke(stack: Stack) -> None:
 
 
 def runs_since(stack: Stack, instant: str) -> list[dict[str, Any]] | None:
-    """Those with a task that began since then. None if Airflow cannot say."""
+    """Those that have ended since then, or are running. None if Airflow cannot say."""
     try:
-        tasks = stack.api.all("/dags/~/dagRuns/~/taskInstances", "task_instances", start_date_gte=instant)
+        ended = stack.api.all("/dags/~/dagRuns", "dag_runs", end_date_gte=instant, state=["success", "failed"])
+        running = stack.api.all("/dags/~/dagRuns", "dag_runs", state="running")
     except Problem:
         return None
-    return list({(task["dag_id"], task["dag_run_id"]): task for task in tasks}.values())
+    return ended + running
 
 
 def backup_since(stack: Stack, since: float) -> str:

@@ -22,7 +22,7 @@ LOG = "last.log"
 def receive(upload: Path) -> int:
     """`upload` is the commit that has just arrived, in .deploy/."""
     order = json.loads((upload / ssh.ORDER).read_text())
-    release, server = Release(**order["release"]), Server(upload.parents[1], worker="step" in order)
+    release, server = Release.of(order["release"]), Server(upload.parents[1], worker="step" in order)
     lock = server.lock()
     with _refusing(release):
         _refuse_anothers_folder(server, release, upload)
