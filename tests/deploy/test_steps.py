@@ -316,7 +316,7 @@ class TestRemoteWorkers:
         return machines.folder / "b"
 
     def test_they_follow_dags_there_and_back_without_a_restart(self, machines, worker):
-        machines.deploy(WITH_WORKERS | {"dags/orders.py": "two"})
+        machines.deploy(WITH_WORKERS | {"dags/orders.py": "two", "config/airflow_settings.yaml": ""})
         assert machines.text("dags/orders.py", "b") == "two"
         with pytest.raises(Problem, match="taken back"):
             machines.deploy(WITH_WORKERS | {"dags/orders.py": "three", "dags/FAILS": ""})

@@ -15,6 +15,7 @@ MIGRATION = "dags/*migrations/*.sql"
 READ_AT_START = ("plugins/*", "config/*.env", "config/*.py")
 # Anything that is not named here may matter to a service, and `stack up` finds out whether it does.
 NO_SERVICE_KEEPS = ("dags/*", "include/*", "tests/*", "docs/*", "targets/*", ".git*", "*.md")
+ONLY_THE_SERVER_READS = ("docker-compose*.yml", "config/airflow_settings.yaml")
 FIXED_PATH = re.compile(rb"(?m)^[^#\n]*(/opt/airflow|/usr/local/airflow|AIRFLOW_HOME)\b[^\n]{0,40}?\b(dags|include)\b")
 
 
@@ -31,6 +32,10 @@ def effort(written: Iterable[str], removed: Iterable[str]) -> Effort:
     if any(_matches(path, READ_AT_START) for path in changed):
         return Effort.RESTART
     return Effort.SWITCH if all(_matches(path, NO_SERVICE_KEEPS) for path in changed) else Effort.UP
+
+
+def restarts_a_remote_worker(changed: Iterable[str]) -> bool:
+    return effort([], [path for path in changed if not _matches(path, ONLY_THE_SERVER_READS)]) > Effort.SWITCH
 
 
 def _matches(path: str, patterns: Iterable[str]) -> bool:

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from typing import Any
 
 from stackctl.deploy import decisions, env_file, services, ssh, targets
-from stackctl.deploy.decisions import Effort
 from stackctl.deploy.server import Release, Server
 from stackctl.errors import Problem
 from stackctl.stack import Stack
@@ -82,7 +81,7 @@ def obey(server: Server, release: Release, order: dict[str, Any]) -> None:
     if order["step"] == "stop":
         return services.stop_worker(server.root)
     change = server.change(release)
-    only_code = decisions.effort(change.plan.write, change.plan.remove) == Effort.SWITCH
+    only_code = not decisions.restarts_a_remote_worker([*change.plan.write, *change.plan.remove])
     if order["step"] == "prepare":
         if not only_code:
             with server.staged(release, change) as stage, services.built(server.root, stage, worker=True):
