@@ -277,6 +277,7 @@ def test_code_that_names_a_fixed_path_is_not_switched_under_its_running_task(mac
     [
         ({"targets/staging.env": "DEPLOY_HOST=a"}, "staging", "belongs to the target production"),
         ({TARGET: "DEPLOY_HOST=a\nCOMPOSE_PROJECT_NAME=b"}, "production", "would change from airflow to b"),
+        ({"docker-compose.yml": "${IMAGE_PREFIX:-other}"}, "production", "holds the deployment ours"),
         ({TARGET: "DEPLOY_HOST=a\nDEPLOY_WORKERS=b"}, "production", "needs gateway"),
         ({"docker-compose.override.yml": "- ./dags/dbt:/dbt"}, "production", "would stay at one commit"),
     ],

@@ -7,7 +7,7 @@ from pathlib import Path
 from stackctl.deploy import services
 from stackctl.errors import Problem
 
-COMPOSE = "x: &dags ./dags:/opt/airflow/dags:ro,z\ny:\n  STACK_VERSION: 0.2.0\n"
+COMPOSE = "x: &dags ./dags:/opt/airflow/dags:ro,z\ny:\n  STACK_VERSION: 0.2.0\nz: ${IMAGE_PREFIX:-ours}\n"
 FILES = {
     "docker-compose.yml": COMPOSE,
     "requirements/airflow.txt": "apache-airflow==3.3.2 \\\n",

@@ -8,13 +8,13 @@ from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from stackctl.deploy import decisions, env_file, services, ssh, targets, workers
-from stackctl.deploy.decisions import CODE, Effort
+from stackctl.deploy import decisions, env_file, services, ssh, workers
+from stackctl.deploy.decisions import Effort
+from stackctl.deploy.refusals import refusal, refuse_a_bad_move, refuse_anothers_folder, refusing
 from stackctl.deploy.server import Change, Release, Server, shown
 from stackctl.deploy.workers import Workers
 from stackctl.errors import Problem
 from stackctl.stack import Stack
-from stackkit.settings import SettingError
 
 LOG = "last.log"
 
@@ -24,8 +24,8 @@ def receive(upload: Path) -> int:
     order = json.loads((upload / ssh.ORDER).read_text())
     release, server = Release.of(order["release"]), Server(upload.parents[1], worker="step" in order)
     lock = server.lock()
-    with _refusing(release):
-        _refuse_anothers_folder(server, release, upload)
+    with refusing(release):
+        refuse_anothers_folder(server, release, upload)
         server.keep(upload, release.commit, ignored=ssh.ORDER)
     if server.worker:
         return _to_the_end(server, lock, lambda: workers.obey(server, release, order))
@@ -70,7 +70,7 @@ class Move:
     def tried(self) -> Iterator[None]:
         """Raises, with nothing changed, if the commit would not work."""
         with self.stack_lock, ExitStack() as trial:
-            with _refusing(self.release):
+            with refusing(self.release):
                 self.stack_lock.callback(os.close, self.stack.lock())
                 stage = trial.enter_context(self.server.staged(self.release, self.change))
                 options = {"only_code": self.effort == Effort.SWITCH, "only_imports": self.going_back}
@@ -124,9 +124,9 @@ def _needed(server: Server, change: Change) -> Effort:
 def deploy(server: Server, release: Release) -> None:
     earlier = server.history
     again = bool(earlier) and earlier[-1].commit == release.commit
-    with _refusing(release):
+    with refusing(release):
         move = Move(server, release)
-        _refuse_a_bad_move(server, move)
+        refuse_a_bad_move(server, release, move.change)
     if again:  # Two deploys of one commit are one step back.
         release.at, release.backup = earlier[-1].at, earlier[-1].backup
         print(f"{release.target} has {release} already. Making sure that it works")
@@ -137,7 +137,7 @@ def deploy(server: Server, release: Release) -> None:
         except Exception as error:
             move.stack_lock.close()
             if not move.began:
-                raise _refusal(release, error) from None
+                raise refusal(release, error) from None
             print(error if isinstance(error, Problem) else repr(error))
             raise Problem(_take_back(server, move)) from None
         release.backup = release.backup or services.backup_since(move.stack, move.began)
@@ -191,7 +191,7 @@ def _rollback(server: Server, *, dry_run: bool, restore: bool) -> None:
         raise Problem("--restore is for going back over an upgrade, and there is none. Nothing was changed.")
     if dry_run:
         return _say_what_stays(server, newer, older)
-    with _refusing(older):
+    with refusing(older):
         move = Move(server, older, going_back=True)
     with move.tried():
         try:
@@ -225,45 +225,3 @@ def _say_what_stays(server: Server, newer: Release, older: Release) -> None:
         lines += [f"What tasks have written since {newer.commit[:7]} was deployed stays, also in other systems:"]
         lines += [*(f"  {line}" for line in ran), f"To see what should run again: stack stale --target {older.target}"]
     print(*lines or [f"{newer.commit[:7]} leaves nothing behind: it had no migration and ran no task."], sep="\n")
-
-
-# ---- Refusals ----
-
-
-def _refusal(release: Release, cause: object) -> Problem:
-    return Problem(f"{cause}\n{release.commit[:7]} was refused, and nothing was changed on {release.target}.")
-
-
-@contextmanager
-def _refusing(release: Release) -> Iterator[None]:
-    try:
-        yield
-    except (Problem, SettingError, OSError, UnicodeDecodeError) as problem:
-        raise _refusal(release, problem) from None
-
-
-def _refuse_anothers_folder(server: Server, release: Release, upload: Path) -> None:
-    if any((server.root / name).exists() and not (server.root / name).is_symlink() for name in CODE):
-        raise Problem(
-            f"{server.root} holds a deployment that was put there by hand. Run `scripts/stack down` there, and move "
-            "out everything but .env, backups/ and incoming/. The data is in Docker's volumes, and stays."
-        )
-    there = shown(server.root)
-    # If the other target's file is gone, it was renamed.
-    if there and there.target != release.target and (upload / f"targets/{there.target}.env").exists():
-        raise Problem(f"{server.root} belongs to the target {there.target}. Choose another DEPLOY_FOLDER.")
-
-
-def _refuse_a_bad_move(server: Server, move: Move) -> None:
-    release, project = move.release, server.project(move.change.env)
-    if not server.present:
-        services.refuse_anothers_project(Stack(server.root, {"COMPOSE_PROJECT_NAME": project}))
-    elif project != move.stack.project:
-        raise Problem(f"The Compose project would change from {move.stack.project} to {project}, which has no data.")
-    for earlier in server.history[-1:]:
-        if upgrades := decisions.downgrades(server.versions(earlier.commit), server.versions(release.commit)):
-            raise Problem(f"This commit is from before the upgrade of {' and '.join(upgrades)}. See: stack rollback")
-    own = env_file.own(move.change.env)
-    declared = env_file.values("\n".join(targets.read(server.tree(release.commit), release.target).lines.values()))
-    for name in (name for name, value in declared.items() if own.get(name, value) != value):
-        print(f"{name} is set in the server's .env too, and that value wins.")
