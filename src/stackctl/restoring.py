@@ -2,18 +2,19 @@
 
 import contextlib
 import json
+import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from subprocess import CompletedProcess
 from typing import Any
 
-from stackctl import backups, dotenv, starting
+from stackctl import backups, starting
 from stackctl.errors import Problem
 from stackctl.stack import QUIET, Stack
 
 OF_THIS_MACHINE = ("AIRFLOW_PORT", "AIRFLOW_URL")
-UNCHANGED = "Nothing was changed."  # The container says so too, if it is sure.
+UNCHANGED = "Nothing was changed."
 
 
 def describe(stack: Stack, path: Path) -> dict[str, Any]:
@@ -48,8 +49,10 @@ def restore(
     """Asks no questions, and needs the images to be built. Without `start`, only Postgres is left running."""
     described = described or describe(stack, path)
     parts = parts or default_parts(described["parts"], stack.settings)
-    saved_settings = described["settings"] if "metadata" in parts else {}
-    with _stopped(stack, start_afterwards=start), _settings_taken_over(stack, saved_settings):
+    taken, others = missing_settings(described["settings"] if "metadata" in parts else {}, stack.settings)
+    if others:
+        print(f"The backup's stack had settings that .env lacks: {', '.join(others)}. See docs/backups.md.")
+    with _stopped(stack, start_afterwards=start):
         try:
             if stack.run_once("secrets", check=False).returncode:  # As when the data is there and the vault is not.
                 _with_backup(stack, path, "restore-lost-keys")
@@ -59,7 +62,9 @@ def restore(
             raise Problem(f"{problem}\n{UNCHANGED}") from None
         print("Restoring")
         options = [] if safety_backup else ["--no-safety-backup"]
-        done = _with_backup(stack, path, "restore", ",".join(parts), *options)
+        # The container writes to .env: only it knows when there is no way back, and it may outlive this command.
+        mounts = [f"{_env_file(stack)}:/deployment.env:z"] if taken else []
+        done = _with_backup(stack, path, "restore", ",".join(parts), *options, *taken, mounts=mounts)
         print(done.stdout + done.stderr, end="")
 
 
@@ -86,25 +91,17 @@ def _stopped(stack: Stack, *, start_afterwards: bool) -> Iterator[None]:
         starting.start(stack, workers)
 
 
-@contextlib.contextmanager
-def _settings_taken_over(stack: Stack, saved: Mapping[str, str | None]) -> Iterator[None]:
-    """Written first, because a restore may be finished by the next start, without this command."""
-    taken, others = missing_settings(saved, stack.settings)
-    env_file = stack.root / ".env"
-    before = env_file.read_bytes() if env_file.exists() else b""
-    if taken:
-        dotenv.remember(stack.root, taken, "As in the backup that was restored.")
-        print(f"Added to .env, as the backup has them: {', '.join(taken)}")
-    if others:
-        print(f"The backup's stack had settings that .env lacks: {', '.join(others)}. See docs/backups.md.")
-    try:
-        yield
-    except Problem as problem:
-        if taken and UNCHANGED in str(problem):
-            env_file.write_bytes(before)
-        raise
+def _env_file(stack: Stack) -> Path:
+    """It must exist, or Docker would mount a new folder in its place."""
+    path = stack.root / ".env"
+    if not path.exists():
+        path.touch(0o600)
+        if os.geteuid() == 0:
+            os.chown(path, stack.root.stat().st_uid, stack.root.stat().st_gid)
+    return path.resolve()
 
 
-def _with_backup(stack: Stack, path: Path, *arguments: str) -> CompletedProcess[str]:
+def _with_backup(stack: Stack, path: Path, *arguments: str, mounts: Sequence[str] = ()) -> CompletedProcess[str]:
+    command = [*(f"--volume={mount}" for mount in mounts), "backup", "python", "-m", "stackops.backup", *arguments]
     with path.open("rb") as file:
-        return stack.run_once("backup", "python", "-m", "stackops.backup", *arguments, stdin=file)
+        return stack.run_once(*command, stdin=file)

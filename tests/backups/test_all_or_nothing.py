@@ -13,12 +13,14 @@ from datetime import UTC, datetime
 
 import pytest
 
+from stackctl import dotenv
 from stackops.backup import archive, journal, psql, restore, volumes
 from stackops.errors import Problem
 from stackops.secrets import vault as vaults
 from support.backups import REVISION, sql
 
 SAVED, BOTH = (["saved"], ["saved"]), (["saved", "later"], ["saved", "later"])
+THEIRS = {"STACK_TIMEZONE": "Europe/Berlin", "SAMPLE_DATA": "false", "ADMIN_USERNAME": "ann"}
 
 
 @pytest.fixture
@@ -30,25 +32,33 @@ def later(new_machine):
     return machine, backup
 
 
-def kill_restore(machine, backup, owner, name, calls_before=0):
+def kill_restore(machine, backup, owner, name, calls_before=0, **options):
     """Restore in a process that dies by SIGKILL at a call of that function."""
 
     def child():
         os.setsid()  # As in a container, psql dies with it.
         original, calls = getattr(owner, name), iter(range(calls_before))
 
-        def dying(*args, **options):
+        def dying(*args, **named):
             if next(calls, None) is None:
                 os.killpg(0, signal.SIGKILL)
-            return original(*args, **options)
+            return original(*args, **named)
 
         setattr(owner, name, dying)
-        machine.restore(backup, safety_backup=False)
+        machine.restore(backup, safety_backup=False, **options)
 
     process = multiprocessing.get_context("fork").Process(target=child)
     process.start()
     process.join()
     assert process.exitcode == -signal.SIGKILL
+
+
+def start(machine):
+    """As `secrets` and `airflow-init` begin."""
+    vault = machine.vault
+    vault.apply(dotenv.read(machine.env_file)[0])
+    vault.save(vaults.PATH)
+    journal.finish_interrupted()
 
 
 @pytest.mark.parametrize(
@@ -63,16 +73,17 @@ def kill_restore(machine, backup, owner, name, calls_before=0):
     ],
 )
 def test_h2_killed_half_way_the_next_start_has_the_old_state_or_the_new(new_machine, moment, restored):
-    machine = new_machine().fill()
+    machine = new_machine(**THEIRS).fill()
     (machine.files / "data/report.txt").write_text("whole")
     backup, saved = machine.back_up(), machine.vault
     machine = new_machine().fill()
     machine.work("later")
     own = machine.vault
 
-    kill_restore(machine, backup, *moment)
-    journal.finish_interrupted()
+    kill_restore(machine, backup, *moment, take_over=THEIRS)
+    start(machine)
 
+    assert dotenv.read(machine.env_file)[0] == (THEIRS if restored else {})
     assert machine.state() == (SAVED if restored else BOTH)
     expected = saved if restored else own
     assert (machine.vault.first_start, machine.vault.secrets) == (expected.first_start, expected.secrets)
@@ -81,6 +92,20 @@ def test_h2_killed_half_way_the_next_start_has_the_old_state_or_the_new(new_mach
     machine.work("next")
     journal.finish_interrupted()
     assert machine.state()[1][-1] == "next"
+
+
+def test_a_restore_is_never_finished_without_the_settings_of_its_data(new_machine):
+    backup = new_machine(**THEIRS).fill().back_up()
+    machine = new_machine().fill()
+    machine.work("later")
+    kill_restore(machine, backup, restore, "_add_to_env", take_over=THEIRS)
+    for attempt in (lambda: start(machine), lambda: machine.restore(backup)):
+        with pytest.raises(Problem, match=r"put this into \.env") as refusal:
+            attempt()
+    assert machine.state() == BOTH
+    machine.env_file.write_text(str(refusal.value).partition("\n")[2])
+    start(machine)
+    assert (machine.state(), dotenv.read(machine.env_file)[0]) == (SAVED, THEIRS)
 
 
 def test_an_interrupted_restore_is_not_finished_in_another_database(later, outside):

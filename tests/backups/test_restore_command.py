@@ -5,7 +5,7 @@ from subprocess import CompletedProcess
 
 import pytest
 
-from stackctl import backups, dotenv, starting
+from stackctl import backups, starting
 from stackctl.commands import restore
 from stackctl.errors import Problem
 from stackctl.main import parser
@@ -22,7 +22,12 @@ DESCRIBED = {
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def mounts():
+    return []
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, mounts):
     steps = []
     (file := tmp_path / "backup.tar").touch()
     monkeypatch.setattr(restore, "prepare", lambda _: None)
@@ -30,12 +35,13 @@ def run(tmp_path, monkeypatch):
     monkeypatch.setattr(starting, "start", lambda *_: steps.append("start"))
     monkeypatch.setattr(Stack, "compose", lambda *_, **__: None)
 
-    def run(*options, running=True, failing=None, saying="Nothing was changed.", yes=True, **settings):
-        def run_once(_, service, *command, **__):
-            if step := " ".join(command[3:]):
+    def run(*options, running=True, failing=None, yes=True, **settings):
+        def run_once(_, *command, **__):
+            mounts.extend(each for each in command if each.startswith("--volume"))
+            if step := " ".join(command).partition("stackops.backup ")[2]:
                 steps.append(step)
             if failing and step.startswith(failing):
-                raise Problem(saying)
+                raise Problem("It failed.")
             return CompletedProcess(command, 0, json.dumps(DESCRIBED), "")
 
         monkeypatch.setattr(Stack, "run_once", run_once)
@@ -50,9 +56,8 @@ def run(tmp_path, monkeypatch):
     return run
 
 
-def test_h3_with_the_stack_down_the_safety_backup_is_not_skipped(run, tmp_path):
-    assert run(running=False) == ["describe", "down", "restore metadata,warehouse", "start"]
-    assert dotenv.read(tmp_path / ".env")[0] == {"STACK_TIMEZONE": "Europe/Berlin"}
+def test_h3_with_the_stack_down_the_safety_backup_is_not_skipped(run):
+    assert run(running=False) == ["describe", "down", "restore metadata,warehouse STACK_TIMEZONE", "start"]
 
 
 @pytest.mark.parametrize(
@@ -60,7 +65,7 @@ def test_h3_with_the_stack_down_the_safety_backup_is_not_skipped(run, tmp_path):
     [([], "metadata"), (["--warehouse"], "warehouse"), (["--warehouse", "--metadata"], "metadata,warehouse")],
 )
 def test_h3_an_outside_warehouse_must_be_named(run, options, parts):
-    assert run(*options, "--no-start", WAREHOUSE_URL="postgresql://db/theirs")[-1] == f"restore {parts}"
+    assert run(*options, "--no-start", WAREHOUSE_URL="postgresql://db/theirs")[-1].split()[1] == parts
 
 
 def test_a_bad_file_stops_nothing(run):
@@ -75,10 +80,19 @@ def test_a_failed_restore_leaves_a_stopped_stack_stopped(run):
     assert "start" not in run(failing="restore", running=False)
 
 
-@pytest.mark.parametrize(("saying", "kept"), [("The command ended with 137.", True), ("Nothing was changed.", False)])
-def test_the_backups_time_zone_is_in_place_whenever_the_next_start_may_finish_the_restore(run, tmp_path, saying, kept):
-    run(failing="restore", saying=saying)
-    assert ("STACK_TIMEZONE" in dotenv.read(tmp_path / ".env")[0]) == kept
+def test_only_the_container_adds_the_backups_time_zone_to_env(run, tmp_path, mounts):
+    run(failing="restore")
+    assert (tmp_path / ".env").read_text() == ""
+    assert mounts == [f"--volume={tmp_path}/.env:/deployment.env:z"]
+
+
+def test_a_time_zone_that_env_has_stays(run, mounts):
+    assert "restore metadata,warehouse" in run(STACK_TIMEZONE="UTC")
+    assert mounts == []
+
+
+def test_trust_history_does_not_go_with_a_file(run):
+    assert run("--trust-history") == ["refused"]
 
 
 def test_another_stacks_keys_are_not_taken_unasked(run):

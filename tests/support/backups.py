@@ -28,11 +28,12 @@ from support.waiting import wait_until
 TOOLS = Path.home() / ".cache/airflow-stack"
 REVISION = "1d6611b6ab7c"  # One of Airflow's.
 METADATA = f"""
-    CREATE TABLE stack_migrations (name text PRIMARY KEY);
+    CREATE TABLE stack_migrations AS SELECT '001_state.sql' AS name, now() AS applied_at;
     CREATE TABLE alembic_version AS SELECT '{REVISION}' AS version_num;
     CREATE TABLE dag_run (dag_id text, logical_date timestamptz, state text, end_date timestamptz);
     CREATE SCHEMA stackkit;
     CREATE TABLE stackkit.applied (name text);
+    CREATE TABLE stackkit.progress (name text PRIMARY KEY, up_to timestamptz);
 """
 WAREHOUSE = """
     CREATE TABLE stack_migrations (name text PRIMARY KEY);
@@ -135,6 +136,9 @@ class Machine:
             folder.mkdir(parents=True)
         monkeypatch.setattr(archive, "FOLDER", self.backups)
         monkeypatch.setattr(volumes, "FILES", self.files)
+        self.env_file = root / ".env"
+        self.env_file.touch()
+        monkeypatch.setattr(restore, "ENV_FILE", self.env_file)
         monkeypatch.setattr(vaults, "PATH", root / "vault/vault.json")
         for name in endpoints.DATABASES:
             sql(f"{server.url}/postgres", f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from stackctl import backups, dotenv, restoring
+from stackctl.asking import confirm
 from stackctl.errors import Problem
 from stackctl.preparing import prepare
 from stackctl.stack import Stack
@@ -35,10 +36,17 @@ def register(subparsers: Any) -> None:
     parser.add_argument("--name", help="which backup at the address (default: the newest)")
     parser.add_argument("--no-start", action="store_true", help="do not start Airflow afterwards")
     parser.add_argument("--no-safety-backup", action="store_true", help="for a database too broken to be saved first")
+    parser.add_argument(
+        "--trust-history",
+        action="store_true",
+        help="restore nothing: after lost metadata was restored alone, say that no earlier day ran since its backup",
+    )
     parser.set_defaults(run=run, changes_stack=True)
 
 
 def run(args: argparse.Namespace, stack: Stack) -> int:
+    if args.trust_history:
+        return _trust_history(args, stack)
     source = args.source or stack.settings.get("BACKUP_REMOTE")
     if not source:
         raise Problem("Name a backup file or an address, or set BACKUP_REMOTE.")
@@ -52,6 +60,15 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
         raise Problem(f"{source} is not a file that you can read.")
     prepare(stack)
     return _from_file(args, stack, Path(source))
+
+
+def _trust_history(args: argparse.Namespace, stack: Stack) -> int:
+    if args.source or args.metadata or args.warehouse or args.keys_only:
+        raise Problem("--trust-history restores nothing. Give it alone, after the restore.")
+    confirm(args.yes, "This shows the days from before the restore as done, even if one was left half done since.")
+    with backups.postgres_running(stack):
+        print(backups.call(stack, "trust-history").stdout, end="")
+    return 0
 
 
 def _from_address(args: argparse.Namespace, stack: Stack, address: str) -> int:
@@ -77,13 +94,13 @@ def _from_file(args: argparse.Namespace, stack: Stack, path: Path) -> int:
     print(f"The backup is whole: taken {described['created']}.")
     if args.keys_only:
         if described["has_vault"] and not described["own"]:
-            _confirm(args, f"This replaces the secrets of {stack.project} with those of another stack.")
+            confirm(args.yes, f"This replaces the secrets of {stack.project} with those of another stack.")
         restoring.restore_keys(stack, path, start=not args.no_start)
     else:
         parts = _parts(args, stack, described["parts"])
         if "metadata" in parts and not (described["own"] or args.no_start):
             print(TAKES_OVER)
-        _confirm(args, f"This replaces {' and '.join(NAMES[part] for part in parts)} of {stack.project}.")
+        confirm(args.yes, f"This replaces {' and '.join(NAMES[part] for part in parts)} of {stack.project}.")
         if described["needs_newer_tools"] and stack.settings.get("NEWER_POSTGRES") != "true":
             dotenv.remember(stack.root, {"NEWER_POSTGRES": "true"}, "To read a backup from a newer Postgres.")
             prepare(stack)
@@ -103,12 +120,3 @@ def _parts(args: argparse.Namespace, stack: Stack, held: list[str]) -> list[str]
     if parts != held:
         print("The outside warehouse is left alone. To restore it too, add --metadata --warehouse.")
     return parts
-
-
-def _confirm(args: argparse.Namespace, warning: str) -> None:
-    if args.yes:
-        return
-    if not sys.stdin.isatty():
-        raise Problem(f"{warning} Add --yes to go ahead. Nothing was changed.")
-    if input(f"{warning} Go ahead? [y/N] ").strip().lower() not in ("y", "yes"):
-        raise Problem("Nothing was changed.")

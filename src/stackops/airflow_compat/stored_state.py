@@ -21,4 +21,11 @@ def runs_active_since(metadata: psycopg.Connection, moment: datetime) -> list[tu
         SELECT dag_id, logical_date FROM dag_run
         WHERE logical_date IS NOT NULL AND (end_date > %s OR state IN ('queued', 'running')) ORDER BY 1, 2
     """
-    return metadata.execute(query, [moment]).fetchall()
+    found = metadata.execute(query, [moment]).fetchall()
+    if has_table(metadata, "stackkit.periods"):  # Of a run that was deleted or cleaned out, the keeper has a record.
+        gone = """
+            SELECT dag_id, period_key FROM stackkit.periods p WHERE ended_at > %s
+            AND NOT EXISTS (SELECT FROM dag_run r WHERE (r.dag_id, r.run_id) = (p.dag_id, p.run_id)) ORDER BY 1, 2
+        """
+        found += metadata.execute(gone, [moment]).fetchall()
+    return found

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from stackops import errors
-from stackops.backup import archive, nightly, remote, restore
+from stackops import databases, errors
+from stackops.backup import archive, nightly, out_of_step, remote, restore
 from stackops.secrets import vault as vaults
 from stackops.secrets.vault import Vault
 
@@ -61,7 +61,12 @@ def main() -> None:
         case ["describe" | "restore-keys" | "restore-lost-keys" as action]:
             read_backup(action)
         case ["restore", parts, *options]:
-            restore.restore(sys.stdin.buffer, parts.split(","), safety_backup="--no-safety-backup" not in options)
+            safety_backup = "--no-safety-backup" not in options
+            take_over = [name for name in options if name in restore.SETTINGS_OF_THE_DATA]
+            restore.restore(sys.stdin.buffer, parts.split(","), safety_backup=safety_backup, take_over=take_over)
+        case ["trust-history"]:
+            databases.provision(vault := Vault.load())  # After --no-start, the roles have yet to get their passwords.
+            print(out_of_step.trust_history(archive.url_of(vault, "metadata")))
         case unknown:
             raise errors.Problem(f"stackops.backup has no command {' '.join(unknown)!r}.")
 

@@ -10,7 +10,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import psycopg
@@ -32,6 +32,11 @@ class Plan:
     metadata_sql: str  # Committed with them.
     # Another stack's backup brings its identity. The journal counts once the vault has that, so both happen at once.
     stack_id: str
+    settings: dict[str, str] = field(default_factory=dict)  # They come with the data, and belong in .env.
+
+    @property
+    def env_lines(self) -> str:
+        return "".join(f"{name}={value}\n" for name, value in self.settings.items())
 
 
 def path() -> Path:
@@ -53,10 +58,10 @@ def unfinished(vault: Vault) -> Plan | None:
 
 def write(plan: Plan) -> None:
     folder = vaults.PATH.with_name(plan.backup)
-    _flush(*folder.iterdir(), folder)
+    flush(*folder.iterdir(), folder)
     with replacing_file(path(), 0o600) as file:
         file.write(json.dumps(asdict(plan)).encode())
-    _flush(path().parent)
+    flush(path().parent)
 
 
 def carry_out(plan: Plan, vault: Vault, before_commit: Callable[[], None] = lambda: None) -> list[str]:
@@ -81,14 +86,14 @@ def carry_out(plan: Plan, vault: Vault, before_commit: Callable[[], None] = lamb
                 sessions["metadata"] = stack.enter_context(session)
             sessions["metadata"].run(plan.metadata_sql)
         before_commit()
-        _flush(vaults.PATH.parent)
+        flush(vaults.PATH.parent)
         for each in sessions.values():
             each.commit()
     notes = [f"{part}: {note}" for part, session in sessions.items() for note in dict.fromkeys(session.notes)]
     if "metadata" in plan.targets and (files := backup.folder / "files.tar.gz").exists():
         notes += volumes.put_back(files)
     path().unlink()
-    _flush(path().parent)  # Or a power cut could bring it back, and with it the restore.
+    flush(path().parent)  # Or a power cut could bring it back, and with it the restore.
     return notes
 
 
@@ -106,6 +111,13 @@ def clean_up(vault: Vault) -> None:
     for folder in vaults.PATH.parent.glob("restore-*"):
         if not (plan and folder.name == plan.backup):
             shutil.rmtree(folder)
+
+
+def require_settings(vault: Vault) -> None:
+    """For a restore that was killed in the instant between its decision and its writing to .env."""
+    plan = unfinished(vault)
+    if plan and any(vault.setting(name) != value for name, value in plan.settings.items()):
+        raise Problem(f"To finish an interrupted restore, put this into .env and start again:\n{plan.env_lines}")
 
 
 def finish(vault: Vault) -> None:
@@ -130,10 +142,11 @@ def finish_interrupted() -> None:
         vault = Vault.load(vaults.PATH)
         if HANDED_OUT.exists() and json.loads(HANDED_OUT.read_text())["id"] != vault.first_start["id"]:
             raise Problem("A restore changed the secrets during this start. Start the stack again.")
+        require_settings(vault)
         finish(vault)
 
 
-def _flush(*paths: Path) -> None:
+def flush(*paths: Path) -> None:
     for each in paths:
         descriptor = os.open(each, os.O_RDONLY)
         os.fsync(descriptor)

@@ -21,6 +21,7 @@ from stackops.secrets.vault import Vault
 
 # These say how to read the data, so they come along to a new machine. The others only get named.
 SETTINGS_OF_THE_DATA = ("STACK_TIMEZONE", "SAMPLE_DATA", "ADMIN_USERNAME")
+ENV_FILE = Path("/deployment.env")  # `stack restore` mounts .env here, if there is something to add to it.
 
 
 def describe(backup: Backup) -> dict[str, Any]:
@@ -47,10 +48,16 @@ def restore_keys(backup: Backup) -> None:
         (merged(saved, Vault.load(vaults.PATH)) if vaults.PATH.exists() else saved).save(vaults.PATH)
 
 
-def restore(source: IO[bytes], parts: Sequence[str], *, safety_backup: bool = True) -> None:
-    """Replace these databases of the stack as it is configured now: all of them, or none."""
+def restore(
+    source: IO[bytes], parts: Sequence[str], *, safety_backup: bool = True, take_over: Sequence[str] = ()
+) -> None:
+    """Replace these databases of the stack as it is configured now: all of them, or none.
+
+    `take_over` names the backup's settings that are then added to .env.
+    """
     with journal.locked():
         current = Vault.load(vaults.PATH)
+        journal.require_settings(current)
         _finish_earlier(current, parts)
         earlier = journal.unfinished(current)
         try:
@@ -58,7 +65,10 @@ def restore(source: IO[bytes], parts: Sequence[str], *, safety_backup: bool = Tr
             databases.provision(current)
             # The warehouse holds nothing encrypted, and is no reason to take another stack's identity.
             wanted = merged(backup.vault, current) if "metadata" in parts else current
-            plan = _plan(backup, current, wanted, parts)
+            plan = _plan(backup, current, wanted, parts, take_over)
+            if plan.settings:
+                wanted.settings |= plan.settings
+                ENV_FILE.open("r+").close()  # If it cannot be written, that shows while nothing has changed.
             if safety_backup:
                 _keep_present_state(current, parts)
 
@@ -66,9 +76,13 @@ def restore(source: IO[bytes], parts: Sequence[str], *, safety_backup: bool = Tr
                 with_keys_of(current, wanted).save(vaults.PATH)  # Changes nothing that is in use.
                 journal.write(plan)
                 wanted.save(vaults.PATH)
+                if plan.settings:
+                    _add_to_env(plan)
 
             for note in journal.carry_out(plan, current, decide):
                 print(note)
+            if out_of_step.HISTORY_LOST in plan.metadata_sql:
+                print(out_of_step.WHAT_NOW)
         except (Problem, psycopg.Error, OSError) as problem:
             if journal.unfinished(Vault.load(vaults.PATH)) not in (None, earlier):
                 raise Problem(f"{problem}\nThe next start finishes this restore: scripts/stack up") from None
@@ -82,7 +96,8 @@ def merged(restored: Vault, current: Vault) -> Vault:
     same_stack = restored.first_start["id"] == current.first_start["id"]
     result = with_keys_of(current, restored) if same_stack else with_keys_of(restored, current)
     result.secrets = current.secrets | result.secrets  # An older release had fewer.
-    result.settings = current.settings
+    # With the zone in which the backup's runs were made, the next start notices if .env has another.
+    result.settings = current.settings | {"STACK_TIMEZONE": result.setting("STACK_TIMEZONE")}
     return result
 
 
@@ -94,6 +109,14 @@ def with_keys_of(vault: Vault, other: Vault) -> Vault:
     return result
 
 
+def _add_to_env(plan: journal.Plan) -> None:
+    journal.flush(vaults.PATH.parent)  # The decision must outlast a power cut if this does.
+    with ENV_FILE.open("a") as file:
+        file.write(f"\n# As in the backup that was restored.\n{plan.env_lines}")
+    journal.flush(ENV_FILE)
+    print(f"Added to .env, as the backup has them: {', '.join(plan.settings)}")
+
+
 def _finish_earlier(vault: Vault, parts: Sequence[str]) -> None:
     try:
         journal.finish(vault)
@@ -103,7 +126,9 @@ def _finish_earlier(vault: Vault, parts: Sequence[str]) -> None:
             raise
 
 
-def _plan(backup: Backup, current: Vault, wanted: Vault, parts: Sequence[str]) -> journal.Plan:
+def _plan(
+    backup: Backup, current: Vault, wanted: Vault, parts: Sequence[str], take_over: Sequence[str]
+) -> journal.Plan:
     if missing := [part for part in parts if part not in backup.parts]:
         raise Problem(f"This backup does not hold the {missing[0]}.")
     addresses = {part: databases.address(archive.url_of(current, part)) for part in archive.PARTS}
@@ -113,11 +138,15 @@ def _plan(backup: Backup, current: Vault, wanted: Vault, parts: Sequence[str]) -
         if len(targets) == 1:
             raise Problem("The metadata and the warehouse are one database. Restore it with --metadata --warehouse.")
         del targets["warehouse"]
-    elif len(targets) == 1:
-        databases.connect(archive.url_of(current, "metadata"), what="the metadata database").close()
-        if parts[0] == "warehouse" or backup.manifest["revision"]:
-            record = out_of_step.record(parts[0], backup.taken_at, archive.url_of(current, "metadata"))
-    return journal.Plan(backup.folder.name, targets, record, wanted.first_start["id"])
+    elif "metadata" not in targets:
+        record = out_of_step.after_warehouse(backup.taken_at, archive.url_of(current, "metadata"))
+    elif backup.manifest["revision"] and len(targets) == 1:
+        same_stack = wanted.first_start["id"] == current.first_start["id"]
+        record = out_of_step.after_metadata(backup.taken_at, archive.url_of(current, "metadata"), same_stack)
+    elif backup.manifest["revision"]:
+        record = out_of_step.after_both(backup.taken_at)
+    taken = {name: backup.vault.setting(name) for name in take_over}
+    return journal.Plan(backup.folder.name, targets, record, wanted.first_start["id"], taken)
 
 
 def _keep_present_state(vault: Vault, parts: Sequence[str]) -> None:
