@@ -12,7 +12,8 @@ from airflow.providers.standard.operators.bash import BashOperator
 from airflow.sdk import DAG
 
 from stackops.airflow_compat.executor import watching_work
-from stackops.celery import broker, pacing
+from stackops.alerts import health
+from stackops.celery import broker, pacing, roster
 from stackops.celery.executor import StackCeleryExecutor
 from stackops.celery.lost import LostTasks
 from support.containers import container, image
@@ -160,3 +161,27 @@ def test_the_scheduler_is_woken_by_an_end_or_a_new_run_and_not_by_a_start(cluste
         assert (ended := summarise()) != queued
         cluster.metadata.add_run("etl", None, "queued", run_type="manual")
         assert summarise() != ended
+
+
+def test_the_keeper_hears_of_a_worker_that_died_and_not_of_one_that_was_stopped(cluster, tmp_path, monkeypatch):
+    def alerted():
+        cluster.executor._next_roll_call = 0
+        cluster.executor.heartbeat()
+        return [alert.subject for alert in health.unhealthy(0) if alert.key.startswith("worker/")]
+
+    monkeypatch.setattr(health, "MARKS", tmp_path)
+    died, stopped = (roster.OwnEntry(cluster.redis, roster.Worker(name, [name], True)) for name in ("a1", "b2"))
+    for entry in (died, stopped):
+        entry.renew()
+    stopped.leave()
+    stopped.renew()  # It still finishes its tasks.
+    assert alerted() == []
+    monkeypatch.setattr(roster, "SILENT_AFTER", 0)
+    assert alerted() == ["The remote worker a1 has died or is cut off"]
+
+    roster.OwnEntry(cluster.redis, roster.Worker("a1", ["a1"], True)).renew()  # Docker started it again.
+    monkeypatch.setattr(roster, "SILENT_AFTER", 60)
+    assert alerted() == []
+    assert [each.joined for each in roster.read(cluster.redis) if each.name == "a1"] == [died.worker.joined]
+    monkeypatch.setattr(roster, "FORGOTTEN_AFTER", 0)
+    assert alerted() == roster.read(cluster.redis) == []

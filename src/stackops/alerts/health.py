@@ -1,12 +1,17 @@
 """Services that are not healthy, from the marks that their health checks leave on a shared volume."""
 
+import json
+from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
 
 from stackkit import alerts
 from stackops.alerts.store import Alert, Kind
+from stackops.celery.roster import Worker
+from stackops.files import replacing
 
 MARKS = Path("/run/health")
+DEAD_WORKERS = "dead-workers.json"  # Beside the marks. All workers of a machine share one mark.
 STALE_SECONDS = 60  # Three checks.
 PATIENCE = timedelta(minutes=5)  # A start, or the restart of a hung service, takes less.
 # Any other service is watched from its first mark on.
@@ -25,7 +30,7 @@ def unhealthy(now: float) -> list[Alert]:
     marks = {path.name: path.stat().st_mtime for path in MARKS.iterdir() if not path.suffix}
     down = {name for name in (*ALWAYS, *marks) if now - marks.get(name, 0) > STALE_SECONDS}
     effects = ALWAYS | {"redis": "Workers get no tasks."}
-    return [
+    services = [
         Alert(
             Kind.SERVICE,
             name,
@@ -36,6 +41,35 @@ def unhealthy(now: float) -> list[Alert]:
         )
         for name in sorted(down)
     ]
+    return [*services, *(_about(worker, down) for worker in _dead_workers())]
+
+
+def note_dead_workers(workers: list[Worker]) -> None:
+    if workers:
+        with replacing(MARKS / DEAD_WORKERS, 0o664) as file:
+            file.write(json.dumps([asdict(worker) for worker in workers]).encode())
+    else:
+        (MARKS / DEAD_WORKERS).unlink(missing_ok=True)
+
+
+def _dead_workers() -> list[Worker]:
+    try:
+        return [Worker(**fields) for fields in json.loads((MARKS / DEAD_WORKERS).read_bytes())]
+    except FileNotFoundError:
+        return []
+
+
+def _about(worker: Worker, down: set[str]) -> Alert:
+    where = " on its machine" if worker.remote else ""
+    return Alert(
+        Kind.SERVICE,
+        f"worker/{worker.name}",
+        f"The {'remote ' * worker.remote}worker {worker.name} has died or is cut off",
+        f"It served the queues {', '.join(worker.queues)}, and was not told to stop. "
+        f"See `docker logs {worker.name}`{where}. If it is gone for good, dismiss this alert.",
+        patience=PATIENCE,
+        explained=bool(down & {"redis", "airflow-scheduler", "gateway" if worker.remote else "airflow-worker"}),
+    )
 
 
 def report_restarts() -> None:

@@ -6,12 +6,17 @@ from functools import cached_property
 import redis
 
 from stackops.airflow_compat.executor import OpenCeleryExecutor
-from stackops.celery import broker
+from stackops.alerts import health
+from stackops.celery import broker, roster
 from stackops.celery.lost import LostTasks
 from stackops.celery.pacing import Pacer
 
+ROLL_CALL = 30
+
 
 class StackCeleryExecutor(OpenCeleryExecutor):
+    _next_roll_call = 0.0
+
     @cached_property
     def _redis(self) -> redis.Redis:
         return broker.connect(self.celery_app)
@@ -29,8 +34,18 @@ class StackCeleryExecutor(OpenCeleryExecutor):
             self._redis.ping()
             super().heartbeat()
             self._lost.check_when_due()
+            self._report_dead_workers()
             self._pacer.wait(in_flight=len(self.running), has_news=self.has_ended_work)
         except redis.RedisError as error:
             # Stock Airflow fails the tasks that it cannot send, and then exits.
             self.log.warning("Tasks are held until Redis answers again: %s", error)
             time.sleep(2)
+
+    def _report_dead_workers(self) -> None:
+        """To the keeper, which has no login for Redis."""
+        if time.monotonic() >= self._next_roll_call:
+            self._next_roll_call = time.monotonic() + ROLL_CALL
+            try:
+                health.note_dead_workers(roster.call_the_roll(self._redis))
+            except OSError as error:
+                self.log.warning("The keeper cannot be told of dead workers: %s", error)

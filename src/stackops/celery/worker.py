@@ -27,7 +27,9 @@ def keep_memory_shared(**_: Any) -> None:
 def start_watch(sender: Any, **_: Any) -> None:
     # When a slot frees up, Celery asks Redis for more only at its loop's next turn, up to two seconds later.
     sender.hub.call_repeatedly(0.1, lambda: None)
-    Thread(target=Watch(sender).keep, daemon=True).start()
+    watch = Watch(sender)
+    signals.worker_shutting_down.connect(watch.sign_off, weak=False)
+    Thread(target=watch.keep, daemon=True).start()
 
 
 @signals.worker_shutting_down.connect

@@ -1,0 +1,1 @@
+from support.alert_keeper import keeper  # noqa: F401
