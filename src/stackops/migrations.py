@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -30,7 +31,9 @@ Roots = Iterable[Path | str]
 
 
 class MigrationFailed(Problem):
-    pass
+    def __init__(self, path: Path, problem: str, fix: str) -> None:
+        super().__init__(f"{problem}\n{fix}")
+        self.path, self.problem, self.fix = path, problem, fix
 
 
 def find(roots: Roots) -> dict[str, Path]:
@@ -40,9 +43,14 @@ def find(roots: Roots) -> dict[str, Path]:
     for path in sorted(paths, key=lambda path: (path.name, path.parent.parent.name)):
         name = f"{path.parent.parent.name}/{path.name}"
         if name in found:
-            raise MigrationFailed(f"{path} and {found[name]} have the same name. Rename the newer one.")
+            raise MigrationFailed(path, f"{path} and {found[name]} have the same name.", "Rename the newer one.")
         found[name] = path
     return found
+
+
+def readable(roots: Roots) -> dict[str, str]:
+    """The text of each. This raises for what is wrong on any database."""
+    return {name: _text(path) for name, path in find(roots).items()}
 
 
 def pending(connection: psycopg.Connection, roots: Roots) -> dict[str, Path]:
@@ -54,8 +62,10 @@ def pending(connection: psycopg.Connection, roots: Roots) -> dict[str, Path]:
         # The twins' warehouse goes first, so it may have run a migration that then failed on real rows and was mended.
         if applied.get(name) not in (None, _digest(path)) and connection.info.dbname != "warehouse_test":
             raise MigrationFailed(
+                path,
                 f"The migration {name} was edited after it had run in {connection.info.dbname}, where the edit "
-                "would have no effect. Undo the edit, and put the change into a new migration."
+                "would have no effect.",
+                "Undo the edit, and put the change into a new migration.",
             )
     return {name: path for name, path in found.items() if name not in applied}
 
@@ -85,7 +95,7 @@ def migrate(dsn: str, roots: Roots, *, as_drafts: bool = False) -> list[str]:
                         connection.execute("INSERT INTO stack_draft_migrations VALUES (%s, %s)", [name, _digest(path)])
                     connection.execute(_text(path))
             except psycopg.Error as error:
-                raise _failed(name, connection, error) from None
+                raise _failed(name, path, connection, error) from None
         for name, path in find(roots).items():
             noted = "UPDATE stack_migrations SET digest = %s WHERE name = %s AND digest IS NULL"
             connection.execute(noted, [_digest(path), name])
@@ -94,20 +104,22 @@ def migrate(dsn: str, roots: Roots, *, as_drafts: bool = False) -> list[str]:
 
 def rehearse(connection: psycopg.Connection, roots: Roots) -> None:
     """Run the pending migrations and undo them, beside whatever else uses the database."""
+    with rehearsed(connection, roots):
+        pass
+
+
+@contextmanager
+def rehearsed(connection: psycopg.Connection, roots: Roots) -> Iterator[Path | None]:
+    """They are undone after the block. Gives the one at which it had to stop without a verdict, if any."""
     with connection.transaction(force_rollback=True):
         connection.execute("SET LOCAL lock_timeout = '5s'")
-        for name, path in pending(connection, roots).items():
-            # Within a block, no statement of the migration can commit.
-            statements = re.sub(r"(?is)\A((?:\s|--[^\n]*\n)*)BEGIN\s*;(.*)\bCOMMIT\s*;?\s*\Z", r"\1\2", _text(path))
-            block = sql.SQL("BEGIN EXECUTE {}; END").format(statements).as_string(connection)
-            try:
-                connection.execute(sql.SQL("DO {}").format(block))
-            except INCONCLUSIVE:
-                return
-            except psycopg.Error as error:
-                if (error.diag.message_primary or "").startswith("EXECUTE of "):  # SQL that only a block refuses.
-                    return
-                raise _failed(name, connection, error.diag.message_primary or error) from None
+        try:
+            discard_changed_drafts(connection, roots)  # As the start will.
+        except INCONCLUSIVE:
+            yield next(reversed(find(roots).values()))
+            return
+        todo = pending(connection, roots)
+        yield next((path for name, path in todo.items() if not _ran(connection, name, path)), None)
 
 
 def _is_dbts(path: Path) -> bool:
@@ -115,15 +127,34 @@ def _is_dbts(path: Path) -> bool:
     return any((folder / "dbt_project.yml").exists() for folder in path.parents[2:])
 
 
-def _failed(name: str, connection: psycopg.Connection, cause: object) -> MigrationFailed:
-    return MigrationFailed(f"The migration {name} failed in {connection.info.dbname} and was undone: {cause}")
+def _ran(connection: psycopg.Connection, name: str, path: Path) -> bool:
+    # Within a block, no statement of the migration can commit.
+    statements = re.sub(r"(?is)\A((?:\s|--[^\n]*\n)*)BEGIN\s*;(.*)\bCOMMIT\s*;?\s*\Z", r"\1\2", _text(path))
+    block = sql.SQL("BEGIN EXECUTE {}; END").format(statements).as_string(connection)
+    try:
+        connection.execute(sql.SQL("DO {}").format(block))
+    except INCONCLUSIVE:
+        return False
+    except psycopg.Error as error:
+        cause, position = error.diag.message_primary or str(error), error.diag.internal_position
+        if cause.startswith("EXECUTE of "):  # SQL that only a block refuses.
+            return False
+        if position and error.diag.internal_query == statements:
+            cause += f" (line {len(statements[: int(position)].splitlines())})"
+        raise _failed(name, path, connection, cause) from None
+    return True
+
+
+def _failed(name: str, path: Path, connection: psycopg.Connection, cause: object) -> MigrationFailed:
+    problem = f"The migration {name} failed in {connection.info.dbname} and was undone: {cause}"
+    return MigrationFailed(path, problem, "Correct the file. Migrations run in the order of their files' names.")
 
 
 def _text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise MigrationFailed(f"{path} is not UTF-8. Save it as that.") from None
+        raise MigrationFailed(path, f"{path} is not UTF-8.", "Save it as that.") from None
 
 
 def _digest(path: Path) -> str:

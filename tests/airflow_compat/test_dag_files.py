@@ -1,4 +1,4 @@
-"""What `stack check` takes from Airflow's insides. tests/dags/test_check.py covers the reading of files."""
+"""What `stack check` takes from Airflow's insides. tests/check covers the reading of files."""
 
 from datetime import UTC, datetime
 
@@ -19,7 +19,7 @@ def test_pools_and_first_runs_are_read(metadata):
     metadata.add_run("good", SECOND)
     metadata.add_run("good", FIRST, "failed")
     metadata.add_run("bad", SECOND, "failed")
-    assert database_facts() == DatabaseFacts({"default_pool"}, {"good": FIRST, "bad": SECOND}, {"good"})
+    assert database_facts() == DatabaseFacts({"default_pool"}, {"good": FIRST, "bad": SECOND}, {"good"}, set())
 
 
 def test_a_database_without_airflows_tables_tells_nothing(postgres):

@@ -58,3 +58,22 @@ def test_h1_an_edit_to_an_applied_migration_is_refused_also_if_0_1_applied_it(da
     write("1.sql", "CREATE TABLE a (id int, note text)")
     with pytest.raises(migrations.MigrationFailed, match="was edited after it had run"):
         migrations.migrate(dsn, [tmp_path])
+
+
+def test_a_rehearsal_tries_a_draft_as_it_is_now_and_keeps_the_scratch_warehouse(postgres, write, tmp_path):
+    with psycopg.connect(f"{postgres}/postgres", autocommit=True) as server:
+        server.execute("DROP DATABASE IF EXISTS warehouse_test WITH (FORCE)")
+        server.execute("CREATE ROLE drafter LOGIN PASSWORD 'secret'")
+        server.execute("CREATE DATABASE warehouse_test OWNER drafter")
+    dsn = f"postgresql://drafter:secret@{postgres.rpartition('@')[2]}/warehouse_test"
+    write("1.sql", "CREATE TABLE a (id int)")
+    migrations.migrate(dsn, [tmp_path], as_drafts=True)
+    with psycopg.connect(dsn, autocommit=True) as connection:
+        (tmp_path / "orders/migrations/1.sql").rename(tmp_path / "orders/migrations/2.sql")
+        migrations.rehearse(connection, [tmp_path])
+        write("2.sql", "CRATE TABLE a (id int)")
+        with pytest.raises(migrations.MigrationFailed, match="syntax error"):
+            migrations.rehearse(connection, [tmp_path])
+        assert "a" in tables(connection)
+    with psycopg.connect(f"{postgres}/postgres", autocommit=True) as server:
+        server.execute("DROP DATABASE warehouse_test WITH (FORCE)")

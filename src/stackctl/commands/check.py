@@ -1,6 +1,6 @@
-"""Find mistakes in the DAGs without running them: files that do not load, links to a DAG or task that
-does not exist, schedules that never meet, and cycles. The stack need not be running. If it is,
-missing pools are found too, and new migrations are tried on the twins' warehouse and undone."""
+"""Find mistakes in the DAGs without running them: files that do not load, broken links, missing templates, and
+triggers in the wrong place. The stack need not be running. If it is, unknown connections, pools and queues are found
+too, and new migrations and the sources are tried on the twins' warehouse and undone. See docs/checking.md."""
 
 import argparse
 import sys
@@ -8,11 +8,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from stackctl import rehearsal
 from stackctl.errors import Problem
 from stackctl.stack import Stack
-
-COMMAND = ("python", "-m", "stackops.check")
+from stackkit import settings
 
 EXAMPLES = """examples:
   stack check
@@ -22,7 +20,9 @@ EXAMPLES = """examples:
 def register(subparsers: Any) -> None:
     parser = subparsers.add_parser("check", help="find mistakes in the DAGs", description=__doc__, epilog=EXAMPLES)
     output = parser.add_mutually_exclusive_group()
-    output.add_argument("--json", action="store_true", help="print the DAGs and the findings as JSON")
+    output.add_argument(
+        "--json", action="store_true", help="print the DAGs, the findings and what was not checked as JSON"
+    )
     output.add_argument("--graph", action="store_true", help="print the DAGs and their links as Mermaid")
     output.add_argument("--image", metavar="DAG", help="draw this DAG's tasks")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="for --image: a .svg or .png file")
@@ -35,12 +35,14 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
     if args.output:
         return draw(stack, args.image, args.output)
     options = ["--json"] if args.json else ["--graph"] if args.graph else []
-    done = stack.run_cli(*COMMAND, *options, check=False)
+    done = stack.run_cli(*command(stack), *options, check=False)
     sys.stdout.write(done.stdout)
     sys.stderr.write(done.stderr)
-    if not args.graph:
-        rehearsal.try_migrations(stack)
     return 1 if done.returncode else 0
+
+
+def command(stack: Stack) -> list[str]:
+    return ["python", "-m", "stackops.check", f"--queues={settings.get('WORKER_QUEUES', stack.settings)}"]
 
 
 def draw(stack: Stack, dag_id: str, file: Path) -> int:
@@ -49,7 +51,7 @@ def draw(stack: Stack, dag_id: str, file: Path) -> int:
     options = [f"--image={dag_id}", f"--format={file.suffix[1:].lower()}"]
     # The container only prints it: the file is then the user's own, and a failure leaves an older one alone.
     with tempfile.TemporaryFile() as printed:
-        done = stack.run_cli(*COMMAND, *options, stdout=printed, check=False)
+        done = stack.run_cli(*command(stack), *options, stdout=printed, check=False)
         printed.seek(0)
         image = printed.read()
     sys.stderr.write(done.stderr)

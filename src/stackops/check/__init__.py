@@ -1,1 +1,1 @@
-"""Finds mistakes in the DAGs without running them, and without a database."""
+"""Finds mistakes in the DAGs without running them. It needs no stack, and finds more with one."""

@@ -13,6 +13,7 @@ from typing import BinaryIO
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m stackops.check", description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, help="default: Airflow's dags_folder")
+    parser.add_argument("--queues", help="those that the stack's own workers serve (default: WORKER_QUEUES)")
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true")
     output.add_argument("--imports-only", action="store_true", help="report only the files that do not load")
@@ -34,19 +35,25 @@ def take_output() -> tuple[BinaryIO, BinaryIO]:
 def run(args: argparse.Namespace, output: BinaryIO, errors: BinaryIO) -> int:
     from airflow.configuration import conf
 
+    from stackkit import settings
     from stackops.airflow_compat import dag_files
-    from stackops.check import drawing, parsing
-    from stackops.check.mistakes import mistakes
+    from stackops.check import drawing, parsing, queues
+    from stackops.check.findings import Finding, Unchecked, summary
+    from stackops.check.known import Known
+    from stackops.check.mistakes import examine
     from stackops.pipelines.outline import no_such_dag
 
-    folder = parsing.read((args.folder or Path(conf.get("core", "dags_folder"))).resolve())
-    findings = folder.import_errors if args.imports_only else mistakes(folder, dag_files.database_facts())
-    count = f"{len(findings) or 'No'} finding{'s' * (len(findings) != 1)}"
-    summary = f"{count} in {len(folder.dags)} DAG{'s' * (len(folder.dags) != 1)}."
-    report = "\n\n".join([*map(str, findings), summary]) + "\n"
+    path = (args.folder or Path(conf.get("core", "dags_folder"))).resolve()
+    database, own_queues = dag_files.database_facts(), (args.queues or settings.get("WORKER_QUEUES")).split(",")
+    known = Known(database, {}, own_queues, queues.served() if database else None)
+    folder = parsing.read(path, known)
+    results = [*folder.import_errors, *folder.unchecked] if args.imports_only else list(examine(folder, known))
+    findings = [each for each in results if isinstance(each, Finding)]
+    unchecked = list(dict.fromkeys(each for each in results if isinstance(each, Unchecked)))
+    report = summary(findings, unchecked, len(folder.dags))
     if args.json:
-        result = {"dags": list(folder.dags), "findings": [asdict(finding) for finding in findings]}
-        output.write(f"{json.dumps(result, indent=2)}\n".encode())
+        lists = {"findings": list(map(asdict, findings)), "unchecked": list(map(asdict, unchecked))}
+        output.write(f"{json.dumps({'dags': list(folder.dags)} | lists, indent=2)}\n".encode())
     elif not args.graph and args.image is None:
         output.write(report.encode())
     else:
@@ -66,6 +73,7 @@ def main() -> int:
     args = arguments()
     # A DAG file that reads a variable finds it in the metadata database, if that is within reach.
     os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+    os.environ.setdefault("PGCONNECT_TIMEOUT", "10")
     output, errors = take_output()
     try:
         return run(args, output, errors)

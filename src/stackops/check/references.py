@@ -9,7 +9,7 @@ from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
 
 from stackkit.links.link import Link
 from stackkit.links.sensor import LinkSensor
-from stackops.check.findings import Finding
+from stackops.check.findings import Finding, Unchecked
 from stackops.check.parsing import Folder, Parsed
 from stackops.pipelines.outline import BrokenLink, no_such_dag
 
@@ -41,21 +41,24 @@ class Reference:
         return _arguments(self.task).get(name)
 
     def finding(self, kind: str, problem: str, fix: str) -> Finding:
-        return Finding(kind, self.owner.file, self.owner.dag.dag_id, self.task.task_id, problem, fix)
+        return self.owner.finding(kind, self.task, problem, fix)
 
 
 def references(folder: Folder) -> Iterator[Reference]:
-    # A twin's links are copies of its production DAG's, where any mistake is reported.
-    for owner in (each for each in folder.dags.values() if not each.outline.twin):
+    for owner in folder.without_twins():
         for task in owner.dag.tasks:
             operator = task.operator_class
             if isinstance(operator, type) and issubclass(operator, ExternalTaskSensor | TriggerDagRunOperator):
                 arguments = _arguments(task)
-                if _is_literal(target := arguments.get("external_dag_id") or arguments.get("trigger_dag_id")):
+                if is_literal(target := arguments.get("external_dag_id") or arguments.get("trigger_dag_id")):
                     yield Reference(owner, task, str(target))
 
 
-def missing(reference: Reference, folder: Folder) -> Iterator[Finding]:
+def missing(reference: Reference, folder: Folder) -> Iterator[Finding | Unchecked]:
+    if reference.target not in folder.dags and folder.unchecked:
+        what = f"Whether the DAG {reference.target!r} exists."
+        yield Unchecked("link", reference.owner.file, what, "It may be in a file that could not be checked.")
+        return
     if reference.target not in folder.dags:
         fix = "Correct the DAG's id."
         if folder.findings:
@@ -78,8 +81,8 @@ def _parts(reference: Reference) -> Iterator[Link]:
     """A link for each part that is named, so that every wrong name is reported."""
     tasks = reference.argument("external_task_ids") or [reference.argument("external_task_id")]
     if isinstance(tasks, list | tuple | set):
-        yield from (Link(reference.target, (task,)) for task in sorted(filter(_is_literal, tasks)))
-    if _is_literal(group := reference.argument("external_task_group_id")):
+        yield from (Link(reference.target, (task,)) for task in sorted(filter(is_literal, tasks)))
+    if is_literal(group := reference.argument("external_task_group_id")):
         yield Link(reference.target, group=group)
 
 
@@ -87,6 +90,6 @@ def _arguments(task: Any) -> Mapping[str, Any]:
     return getattr(task, "partial_kwargs", None) or vars(task)
 
 
-def _is_literal(name: Any) -> bool:
+def is_literal(name: Any) -> bool:
     """False for a template or a task's result, which only a run can tell."""
     return isinstance(name, str) and "{" not in name

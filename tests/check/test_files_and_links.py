@@ -1,87 +1,16 @@
 """`stack check`, on DAGs that are wrong on purpose and on some that only look it."""
 
 import json
-import os
-import subprocess
-import sys
 from datetime import UTC, datetime
-from pathlib import Path
-from textwrap import dedent
 
 import pytest
 
 from stackctl.errors import Problem
 from stackctl.main import parser
-from stackops.airflow_compat.dag_files import DatabaseFacts
 from stackops.check import drawing, parsing
 from stackops.check.mistakes import mistakes
-
-ROOT = Path(__file__).parents[2]
-HEAD = """
-from datetime import datetime, timedelta
-import pendulum
-from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
-from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
-from airflow.sdk import DAG, Asset, CronPartitionTimetable, TaskGroup, task
-from stackkit import Column, Source, create_test_dag, daily, hourly, monthly, wait_for, weekly
-
-def plain(schedule, zone="UTC", **options):
-    return {"schedule": schedule, "start_date": pendulum.datetime(2024, 1, 1, tz=zone), **options}
-
-def sensor(dag_id="sales", **options):
-    return ExternalTaskSensor(task_id="wait", external_dag_id=dag_id, **options)
-
-@task
-def names():
-    return ["load"]
-
-@task.short_circuit
-def on_weekdays():
-    return True
-"""
-
-
-def sales(schedule="daily()"):
-    return f"""
-with DAG("sales", **{schedule}) as sales:
-    EmptyOperator(task_id="load")
-    with TaskGroup("checks"):
-        EmptyOperator(task_id="totals")
-"""
-
-
-def dag(name, body, schedule="daily()"):
-    return f'\nwith DAG("{name}", **{schedule}) as {name}:\n    {body}\n'
-
-
-@pytest.fixture
-def dags(tmp_path, monkeypatch):
-    """Writes a file for each keyword, and returns their folder."""
-    monkeypatch.setattr(sys, "path", [*sys.path])
-    (folder := tmp_path / "dags").mkdir()
-
-    def write(**files):
-        for name, text in files.items():
-            (folder / f"{name}.py").write_text(HEAD + dedent(text))
-        return folder
-
-    return write
-
-
-def check(folder, facts=None):
-    return mistakes(parsing.read(folder), facts)
-
-
-def database(pools=("default_pool",), first_runs=(), succeeded=()):
-    return DatabaseFacts(frozenset(pools), dict(first_runs), frozenset(succeeded))
-
-
-def command(*args):
-    """In a process of its own, with a database that cannot be opened."""
-    environment = os.environ | {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": "sqlite:////nonexistent/airflow.db"}
-    arguments = [sys.executable, "-m", "stackops.check", *map(str, args)]
-    return subprocess.run(arguments, capture_output=True, text=True, env=environment)
+from support.checking import check, command, dag, database, sales
+from support.isolation import ROOT
 
 
 def test_our_own_dags_pass():

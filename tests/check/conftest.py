@@ -1,0 +1,1 @@
+from support.checking import dags  # noqa: F401
