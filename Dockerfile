@@ -26,12 +26,12 @@ COPY requirements/airflow.txt requirements/dbt.tx[t] /tmp/locks/
 COPY src/stackops/image/dbt /tmp/
 RUN if [ -e /tmp/locks/dbt.txt ]; then sh /tmp/dbt; fi
 
-# config/image.sh, if there is one, installs what Python packages cannot bring. The other file makes it optional.
+# What the deployment adds. Each of its files is optional, since defaults.env is always there.
 ARG NEWER_POSTGRES=false
-COPY src/stackops/image/postgres-tools src/stackops/image/postgres-tools.txt /tmp/
-COPY config/defaults.env config/image.s[h] /tmp/own/
+COPY src/stackops/image/postgres-tools src/stackops/image/postgres-tools.txt src/stackops/image/own-packages /tmp/
+COPY config/defaults.env config/image.s[h] packages.tx[t] requirements.tx[t] /tmp/own/
 RUN if [ "$NEWER_POSTGRES" = true ]; then sh /tmp/postgres-tools; fi \
- && if [ -e /tmp/own/image.sh ]; then sh -eu /tmp/own/image.sh; fi
+ && sh /tmp/own-packages
 
 # Last, so that an edit to the product installs nothing else again.
 COPY pyproject.toml LICENSE /tmp/product/
@@ -40,7 +40,8 @@ RUN sh /tmp/product/src/stackops/image/install
 
 ENV PATH=$PATH:/opt/postgresql/bin
 ENV AIRFLOW_HOME=/opt/airflow HOME=/home/airflow LANG=C.UTF-8 PYTHONUNBUFFERED=1 STACK_DATA_DIR=/opt/airflow/data \
-    PYTHONPATH=/opt/airflow/plugins:/opt/airflow/config
+    PYTHONPATH=/opt/airflow/plugins:/opt/airflow/config:/opt/airflow \
+    STACK_VARIABLES_FILE=/run/secrets/airflow/variables.json
 WORKDIR /opt/airflow
 USER 50000:0
 ENTRYPOINT ["tini", "--", "/entrypoint"]

@@ -59,6 +59,9 @@ x-keeper-settings: &keeper-settings  # From the settings table.
   METADATA_RETENTION_DAYS: ${METADATA_RETENTION_DAYS:-90}
   LOG_RETENTION_DAYS: ${LOG_RETENTION_DAYS:-30}
 
+x-logs-settings: &logs-settings  # From the settings table.
+  LOGS_REMOTE: ${LOGS_REMOTE:-}
+
 x-backup-settings: &backup-settings  # From the settings table.
   STACK_TIMEZONE: ${STACK_TIMEZONE:-UTC}
   BACKUP_AT: ${BACKUP_AT:-03:00}
@@ -97,6 +100,7 @@ x-vault-settings: &vault-settings  # From the settings table.
   DATABRICKS_CLIENT_ID: ${DATABRICKS_CLIENT_ID:-}
   DATABRICKS_CLIENT_SECRET: ${DATABRICKS_CLIENT_SECRET:-}
   DATABRICKS_EXTRAS: ${DATABRICKS_EXTRAS:-}
+  LOGS_REMOTE: ${LOGS_REMOTE:-}
 
 x-airflow-environment: &airflow-environment
   <<: *airflow-settings
@@ -112,6 +116,7 @@ x-metrics-settings: &metrics-settings
 
 x-mounts:  # With z, SELinux lets the containers read a folder.
   - &dags ./dags:/opt/airflow/dags:ro,z
+  - &include ./include:/opt/airflow/include:ro,z
   - &plugins ./plugins:/opt/airflow/plugins:ro,z
   - &config ./config:/opt/airflow/config:ro,z
   - &logs airflow-logs:/opt/airflow/logs
@@ -119,6 +124,9 @@ x-mounts:  # With z, SELinux lets the containers read a folder.
   - &incoming ${INCOMING_DIR:-./incoming}:/opt/airflow/incoming:ro,z
   - &sftp-files sftp-data:/files/sftp
   - &data-files airflow-data:/files/data
+  # For the names in .env that this file cannot know. Compose cannot mount a file that may be absent, only its folder.
+  - &deployment .:/deployment:ro
+  - &env-file ${ENV_FILE:-/dev/null}:/run/env-file:ro
   # Services leave alerts and signs of life in these two, for the keeper.
   - &spool alert-spool:/run/alerts
   - &marks service-health:/run/health
@@ -166,10 +174,13 @@ services:
     restart: "no"
     user: "0:0"
     network_mode: none
+    security_opt: &unlabelled [no-new-privileges:true, label:disable]  # SELinux need not relabel the whole folder.
     environment:
       <<: *vault-settings
       STACK_VERSION: 0.2.0  # Compose does not rebuild an image of an earlier release by itself.
     volumes:
+      - *deployment
+      - *env-file
       - *marks
       - vault:/vault
       - postgres-data:/postgres-data:ro
@@ -193,7 +204,18 @@ services:
     environment:
       <<: *airflow-environment
       AIRFLOW_UID: ${AIRFLOW_UID:-50000}
-    volumes: [*dags, *plugins, *config, *logs, *backups, *control-secrets, "vault:/vault", *sftp-files, *data-files]
+    volumes:
+      - *dags
+      - ./include:/opt/airflow/include:z  # If Docker has just made it, it is given to the owner of dags/.
+      - *plugins
+      - *config
+      - *logs
+      - *backups
+      - *control-secrets
+      - vault:/vault
+      - *sftp-files
+      - *data-files
+      - &readers-share secrets-readers:/shares/readers
     depends_on:
       postgres: {condition: service_started}
       redis: {condition: service_started}
@@ -237,12 +259,12 @@ services:
     <<: *airflow
     command: api-server --proxy-headers
     environment:
-      <<: [*airflow-environment, *login-settings]
+      <<: [*airflow-environment, *login-settings, *logs-settings]
       STACK_SERVICE: apiserver
       FORWARDED_ALLOW_IPS: ${TRUSTED_PROXIES:-127.0.0.1}
       AIRFLOW__FAB__UPDATE_FAB_PERMS: "false"  # airflow-init has done that, and it takes seconds.
     ports: ["127.0.0.1:${AIRFLOW_PORT:-8080}:8080"]
-    volumes: [*plugins, *config, *logs, *control-secrets, *spool, *marks]
+    volumes: [*include, *plugins, *config, *logs, *control-secrets, *spool, *marks]
     healthcheck:
       <<: *health
       test:
@@ -258,7 +280,7 @@ services:
     environment:
       <<: [*airflow-environment, *metrics-settings]
       STACK_SERVICE: scheduler
-    volumes: [*dags, *plugins, *config, *logs, *control-secrets, *spool, *marks]
+    volumes: [*dags, *include, *plugins, *config, *logs, *control-secrets, *spool, *marks]
     healthcheck: {<<: *health, test: [CMD, healthcheck, airflow-scheduler, needs-postgres, *heartbeat]}
 
   airflow-dag-processor:
@@ -267,7 +289,7 @@ services:
     environment:
       <<: [*airflow-environment, *metrics-settings]
       STACK_SERVICE: dag-processor
-    volumes: [*dags, *plugins, *config, *logs, *runtime-secrets, *spool, *marks]
+    volumes: [*dags, *include, *plugins, *config, *logs, *runtime-secrets, *spool, *marks]
     healthcheck: {<<: *health, test: [CMD, healthcheck, airflow-dag-processor, needs-postgres, *heartbeat]}
 
   airflow-triggerer:
@@ -276,7 +298,7 @@ services:
     environment:
       <<: [*airflow-environment, *metrics-settings]
       STACK_SERVICE: triggerer
-    volumes: [*plugins, *config, *logs, *runtime-secrets, *spool, *marks, *incoming]
+    volumes: [*include, *plugins, *config, *logs, *runtime-secrets, *spool, *marks, *incoming]
     healthcheck: {<<: *health, test: [CMD, healthcheck, airflow-triggerer, needs-postgres, *heartbeat]}
 
   # Scale with `--scale airflow-worker=N`. Workers hold no credentials for the metadata database.
@@ -288,6 +310,7 @@ services:
       AIRFLOW__CELERY__WORKER_CONCURRENCY: ${WORKER_SLOTS:-16}
     volumes:
       - *dags
+      - *include
       - *plugins
       - *config
       - *logs
@@ -311,8 +334,8 @@ services:
     <<: *airflow
     command: python -m stackops.keeper
     environment:
-      <<: [*airflow-environment, *alert-settings, *keeper-settings]
-    volumes: [*dags, *plugins, *config, *logs, *runtime-secrets, *spool, *marks, "${INCOMING_DIR:-./incoming}:/opt/airflow/incoming:z"]
+      <<: [*airflow-environment, *alert-settings, *keeper-settings, *logs-settings]
+    volumes: [*dags, *include, *plugins, *config, *logs, *runtime-secrets, *spool, *marks, "${INCOMING_DIR:-./incoming}:/opt/airflow/incoming:z"]
     healthcheck: {<<: *health, test: [CMD, healthcheck, airflow-keeper, needs-postgres, pulses, *alive]}
 
   # Takes the nightly backups, and serves the commands of scripts/stack that need secrets.
@@ -324,7 +347,7 @@ services:
     cap_drop: [ALL]
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER]
     environment: *backup-settings
-    volumes: [*config, *backups, "vault:/vault", *sftp-files, *data-files, *spool, *marks]
+    volumes: [*config, *backups, "vault:/vault", *sftp-files, *data-files, *spool, *marks, *readers-share]
     healthcheck: {<<: *health, test: [CMD, healthcheck, backup, *alive]}
     depends_on:
       airflow-init: {condition: service_completed_successfully}
@@ -335,7 +358,7 @@ services:
     profiles: [debug]
     command: airflow --help
     restart: "no"
-    volumes: [*dags, *plugins, *config, *logs, *control-secrets, "airflow-data:/opt/airflow/data", *incoming]
+    volumes: [*dags, *include, *plugins, *config, *logs, *control-secrets, "airflow-data:/opt/airflow/data", *incoming]
 
   # `scripts/stack run`. It starts as root to read the vault, and runs the DAG as AIRFLOW_UID, which cannot.
   airflow-run:
@@ -350,7 +373,7 @@ services:
     environment:
       <<: *airflow-environment
       AIRFLOW_UID: ${AIRFLOW_UID:-50000}
-    volumes: [*dags, *plugins, *config, "airflow-data:/opt/airflow/data", *incoming, "vault:/vault:ro"]
+    volumes: [*dags, *include, *plugins, *config, "airflow-data:/opt/airflow/data", *incoming, "vault:/vault:ro"]
 
   # `scripts/stack up` tries new settings and migrations here, before it stops anything.
   rehearsal:
@@ -359,10 +382,11 @@ services:
     command: python -m stackops.init.rehearsal
     restart: "no"
     user: "0:0"
+    security_opt: *unlabelled
     environment:
       <<: *vault-settings
       AIRFLOW_UID: ${AIRFLOW_UID:-50000}
-    volumes: [*dags, *plugins, *config, "vault:/vault:ro"]
+    volumes: [*dags, *include, *plugins, *config, "vault:/vault:ro", *deployment, *env-file]
 
   # COMPOSE_PROFILES=flower in .env
   flower:
@@ -370,7 +394,7 @@ services:
     profiles: [flower]
     command: celery flower --flower-conf /run/secrets/airflow/flower_config.py
     ports: ["127.0.0.1:${FLOWER_PORT:-5555}:5555"]
-    volumes: [*plugins, *config, *control-secrets, *marks]
+    volumes: [*include, *plugins, *config, *control-secrets, *marks]
     healthcheck:
       <<: *health
       test: [CMD, healthcheck, flower, "curl -sf http://localhost:5555/healthcheck"]
@@ -431,6 +455,25 @@ services:
           grep -q ":20FC 0*:0000 0A" /proc/net/tcp && rsync rsync://127.0.0.1:8730/
           && { touch /run/health/gateway || true; }
     depends_on: *after-secrets
+
+  # The warehouse's port, for the read-only logins of `scripts/stack warehouse-login` alone.
+  readers:
+    <<: *extras
+    image: ${IMAGE_PREFIX:-airflow-stack}-readers
+    profiles: [readers]
+    command: serve-readers
+    environment:
+      READER_BIND: ${READER_BIND:-127.0.0.1}
+    ports: ["${READER_BIND:-127.0.0.1}:${READER_PORT:-5433}:5432"]
+    volumes: ["secrets-readers:/run/secrets/readers:ro", *marks]
+    stop_signal: SIGQUIT  # It would otherwise wait for every client to leave.
+    healthcheck:
+      <<: *health
+      interval: 5s
+      # 1538 is the port 5432.
+      test: [CMD-SHELL, 'grep -q ":1538 0*:0000 0A" /proc/net/tcp && { touch /run/health/readers || true; }']
+    depends_on:
+      airflow-init: {condition: service_completed_successfully}
 
   # ---- Stand-ins for the outside world ----
 
@@ -507,3 +550,4 @@ volumes:
   secrets-sftp:
   secrets-databricks:
   secrets-gateway:
+  secrets-readers:

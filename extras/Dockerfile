@@ -1,11 +1,11 @@
-# The programs behind the profiles tls, metrics and gateway, and behind a remote worker's tunnel.
+# The programs behind the profiles tls, metrics, gateway and readers, and behind a remote worker's tunnel.
 ARG BASE_IMAGE=debian:trixie-slim
 FROM ${BASE_IMAGE}
 
 # Of victoria-metrics only vmagent is used: see bin/serve-metrics.
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        ca-certificates caddy curl prometheus promtool rsync stunnel4 tini victoria-metrics \
+        ca-certificates caddy curl pgbouncer prometheus promtool rsync stunnel4 tini victoria-metrics \
     && rm -rf /var/lib/apt/lists/* /usr/bin/victoria-metrics /usr/bin/vmalert* \
         /usr/bin/vmauth /usr/bin/vmbackup /usr/bin/vmctl /usr/bin/vmrestore
 

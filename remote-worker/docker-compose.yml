@@ -29,6 +29,7 @@ services:
       AIRFLOW__CELERY__WORKER_CONCURRENCY: ${WORKER_SLOTS:-16}
     volumes:
       - ../dags:/opt/airflow/dags:ro,z
+      - ../include:/opt/airflow/include:ro,z
       - ../plugins:/opt/airflow/plugins:ro,z
       - ../config:/opt/airflow/config:ro,z
       - ${INCOMING_DIR:-../incoming}:/opt/airflow/incoming:ro,z

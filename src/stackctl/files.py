@@ -17,17 +17,17 @@ def write_private(path: Path, text: str) -> None:
 
 def write_whole(path: Path, content: bytes, *, executable: bool = False) -> None:
     """The file is as it was or complete, wherever this is interrupted, and as open to others as its folder is."""
-    if not path.parent.exists():
-        _make_folder(path.parent)
+    make_folder(path.parent)
     partial = path.with_name(f".{path.name}.partial")
     partial.write_bytes(content)
     _like_its_folder(partial, 0o777 if executable else 0o666)
     partial.replace(path)
 
 
-def _make_folder(folder: Path) -> None:
-    if not folder.parent.exists():
-        _make_folder(folder.parent)
+def make_folder(folder: Path) -> None:
+    if folder.exists():
+        return
+    make_folder(folder.parent)
     folder.mkdir()
     _like_its_folder(folder, 0o2777)
 

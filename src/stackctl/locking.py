@@ -18,6 +18,8 @@ PIN = re.compile(r"(?m)^([\w.-]+)==.*\n(?:[ \t].*\n)*")
 def lock(root: Path, options: list[str]) -> None:
     """Versions that are pinned already stay where they can."""
     folder = root / "requirements"
+    if (root / "requirements.txt").exists():  # As in an Astro project.
+        options = ["../requirements.txt", *options]
     if product.is_checkout(root):
         for name in ("airflow", "dev"):
             _compile(root, f"{name}.in", "-o", f"{name}.txt", *options)

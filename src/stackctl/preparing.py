@@ -4,6 +4,7 @@ import os
 
 from stackctl import backups, defaults, dotenv, images, machine
 from stackctl.errors import Problem
+from stackctl.files import make_folder
 from stackctl.stack import EXTRAS, QUIET, Stack
 from stackkit import settings
 
@@ -17,6 +18,7 @@ def prepare(stack: Stack, *, build_images: bool = True, refresh: bool = False, w
         dotenv.remember(stack.root, {"AIRFLOW_UID": str(dags.st_uid)}, "Only this user can read dags/.")
     backups.folder(stack).mkdir(parents=True, exist_ok=True)  # Docker would make these root's.
     (stack.root / settings.get("INCOMING_DIR", stack.settings)).mkdir(parents=True, exist_ok=True)
+    make_folder(stack.root / "include")
     images.ensure_bases(stack, refresh=refresh)
     if build_images:
         print("Building the images (some minutes the first time)")
@@ -26,6 +28,7 @@ def prepare(stack: Stack, *, build_images: bool = True, refresh: bool = False, w
 def check(stack: Stack) -> None:
     if mistakes := settings.mistakes(stack.settings):
         raise Problem("\n".join([*(f"{what} {fix}" for what, fix in mistakes), "Nothing was changed."]))
+    dotenv.for_tasks(stack.root)  # Refuses what could not reach them.
     for finding in machine.check(stack):
         if finding.fatal:
             raise Problem(f"{finding.subject}: {finding.what} {finding.fix}")

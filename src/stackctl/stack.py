@@ -28,12 +28,12 @@ SERVICES = (
     "backup",
 )
 # The service of each profile. All but Flower run from the image in extras/.
-EXTRAS = {"tls": "proxy", "metrics": "prometheus", "gateway": "gateway"}
+EXTRAS = {"tls": "proxy", "metrics": "prometheus", "gateway": "gateway", "readers": "readers"}
 PROFILES = {"flower": "flower", **EXTRAS}
 # The services of each stand-in, by the setting that switches it.
 STANDINS = {"SFTP_STANDIN": ["sftp", "sample-data"], "DATABRICKS_STANDIN": ["databricks"]}
 # Settings that follow from others, and that Compose must be told.
-DERIVED = ("SFTP_STANDIN", "DATABRICKS_STANDIN", "AIRFLOW_URL", "TRUSTED_PROXIES", "SEND_METRICS", "NEWER_POSTGRES")
+DERIVED = (*STANDINS, "AIRFLOW_URL", "TRUSTED_PROXIES", "SEND_METRICS", "NEWER_POSTGRES", "ENV_FILE")
 # For `Stack.compose`: its output shows only if it fails.
 QUIET: dict[str, Any] = {"capture_output": True, "text": True}
 
@@ -69,6 +69,8 @@ class Stack:
             values.setdefault("SEND_METRICS", "true")
         if "METADATA_URL" in values or "WAREHOUSE_URL" in values:
             values.setdefault("NEWER_POSTGRES", "true")
+        if (self.root / ".env").is_symlink() and (self.root / ".env").exists():
+            values.setdefault("ENV_FILE", str((self.root / ".env").resolve()))
         return values
 
     @property
@@ -127,6 +129,10 @@ class Stack:
         if profiles := [*self.profiles, *every_profile]:
             derived["COMPOSE_PROFILES"] = ",".join(dict.fromkeys(profiles))
         environment = os.environ | self.overrides | derived | {"COMPOSE_PROJECT_NAME": self.project}
+        if args[0] == "run" and {"airflow-cli", "airflow-run"} & set(args):
+            # DAG code gets the variables that are in .env now, not those of the last start.
+            environment["STACK_VARIABLES"] = json.dumps(dotenv.for_tasks(self.root))
+            args = ("run", "-e", "STACK_VARIABLES", *args[1:])
         # Compose 1 gives up on a busy engine after 60 s.
         environment.setdefault("COMPOSE_HTTP_TIMEOUT", "300")
         # An attestation holds the time, so each build would give a new image, and Compose would restart everything.

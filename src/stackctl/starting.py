@@ -34,12 +34,21 @@ def start(stack: Stack, workers: int | None = None) -> None:
     if done.returncode:
         raise Problem("Compose could not start the stack:\n" + "\n".join(done.stdout.splitlines()[-10:]))
     containers = stack.containers()
+    for init in (each for each in containers if each.service == "airflow-init"):
+        _say_what_was_declared(init)
     if any(each.service == "secrets" and each.log(1).startswith("Secrets changed") for each in containers):
         outdated = [each.id for each in containers if each.id in before and each.service != "postgres"]
         if outdated:
             print("Restarting the services, because secrets changed")
             docker.run("restart", *outdated)
     wait_until_healthy(stack)
+
+
+def _say_what_was_declared(init: docker.Container) -> None:
+    started = docker.run("inspect", "--format={{.State.StartedAt}}", init.id).stdout.strip()
+    for line in docker.run("logs", f"--since={started}", init.id).stdout.splitlines():
+        if line.startswith("config/airflow_settings.yaml: "):
+            print(f"  {line}")
 
 
 def take_down(stack: Stack) -> int:

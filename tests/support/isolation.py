@@ -35,7 +35,7 @@ def without_settings(environment):
 
 
 def copy_deployment(target, source=ROOT):
-    for folder in ("backups", "dags", "incoming", "remote-worker"):
+    for folder in ("backups", "dags", "include", "incoming", "remote-worker"):
         (target / folder).mkdir(parents=True, exist_ok=True)
     for name in COPIED:
         if (source / name).is_dir():

@@ -1,4 +1,4 @@
-"""Brings dags/ and plugins/ across, if each file will mean here what it meant there."""
+"""Brings dags/, include/ and plugins/ across, if each file will mean here what it meant there."""
 
 import filecmp
 import shutil
@@ -10,7 +10,7 @@ IGNORE_FILE = ".airflowignore"
 
 
 def to_copy(old: Path, root: Path) -> list[Path]:
-    everything = [path for folder in ("dags", "plugins") for path in sorted((old / folder).rglob("*"))]
+    everything = [path for folder in ("dags", "include", "plugins") for path in sorted((old / folder).rglob("*"))]
     paths = [
         path.relative_to(old)
         for path in everything

@@ -10,7 +10,7 @@ from typing import Any
 from stackctl import defaults, images, invitation, product
 from stackctl.deploy.decisions import mounting_commits
 from stackctl.errors import Problem
-from stackctl.files import write_private
+from stackctl.files import make_folder, write_private
 from stackctl.scaffold import docker_files
 from stackctl.scaffold.deployment import GENERATED
 from stackctl.stack import QUIET, Stack
@@ -50,6 +50,7 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
         if (stack.root / ".deploy").exists():
             compose = mounting_commits("remote-worker/docker-compose.yml", compose)
         (remote.root / "docker-compose.yml").write_text(GENERATED + compose, "utf-8")
+    make_folder(stack.root / "include")  # Docker would make it root's.
     write_private(remote.root / ".env", "".join(f"{name}={value}\n" for name, value in settings.items()))
     if not args.no_build:
         print("Building the images (some minutes the first time)")

@@ -51,6 +51,7 @@ def owners_files(name: str) -> Files:
         "backups/.gitignore": "backups-gitignore",
         "config/airflow.env": "airflow.env",
         "docker-compose.override.yml": "override.yml",
+        "include/.gitkeep": "gitkeep",
         "incoming/.gitignore": "incoming-gitignore",
         "plugins/.airflowignore": "airflowignore",
         "requirements/airflow.in": "airflow.in",

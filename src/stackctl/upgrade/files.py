@@ -84,6 +84,6 @@ def _remove(root: Path, paths: list[str]) -> None:
     for folder in sorted(folders, reverse=True):
         shutil.rmtree(folder / "__pycache__", ignore_errors=True)
         # A running container would go on seeing a mounted folder that was removed and made again.
-        if folder.relative_to(root).as_posix() not in ("config", "dags", "plugins"):
+        if folder.relative_to(root).as_posix() not in ("config", "dags", "include", "plugins"):
             with suppress(OSError):  # Not empty.
                 folder.rmdir()

@@ -64,6 +64,7 @@ def make(root: Path) -> Plan:
         strangers += added
         _convert(root, plan, owners, edited)
     wanted = plan.write.get("requirements/airflow.in") or _read(root, "requirements/airflow.in")
+    wanted += b"\n" + _read(root, "requirements.txt")
     plan.write[LOCK] = locking.preferred_pins(
         *(_text(each) for each in (owners[LOCK], _read(root, LOCK), wanted))
     ).encode()

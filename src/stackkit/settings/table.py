@@ -21,6 +21,7 @@ from stackkit.settings.kinds import (
 
 AIRFLOW, ALERTS, BACKUP, KEEPER, VAULT = ("airflow",), ("alert",), ("backup",), ("keeper",), ("vault",)
 LOGIN = ("login",)
+LOGS = ("logs",)
 DURATION = like(r"(\d+(\.\d+)?(h|ms|m|s))+", "a duration such as 90s or 1h30m")
 FERNET = like(r"[\w+/-]{43}=", "32 bytes in URL-safe base64")
 HOST_KEYS = like(r"(?s)(ssh|ecdsa)-\S+ \S+.*", "a public key such as 'ssh-ed25519 AAAA...'")
@@ -32,6 +33,7 @@ SITE = like(
     "an address such as https://example.com/airflow, whose path is plain words, "
     "the first not api, auth, execution, stackkit, static or ui",
 )
+S3 = like(r"(s3|s3\+http)://\S+", "s3://KEY:SECRET@host/bucket/folder")
 SWITCH = one_of("0", "1")
 
 
@@ -43,8 +45,9 @@ def secret(name: str, meaning: str, kind: Kind = TEXT, given_to: tuple[str, ...]
 SECTIONS: dict[str, list[Setting]] = {
     "The stack": [
         Setting("COMPOSE_PROJECT_NAME", TEXT, "", "Names the containers and volumes. Default: the folder's name."),
-        Setting("COMPOSE_PROFILES", TEXT, "", "Any of flower, tls, metrics and gateway, with commas between them."),
+        Setting("COMPOSE_PROFILES", TEXT, "", "Any of flower, tls, metrics, gateway and readers, with commas between."),
         Setting("COMPOSE_COMMAND", TEXT, "", "What scripts/stack calls. Default: docker compose, else docker-compose."),
+        Setting("ENV_FILE", TEXT, "", "For plain Compose, if .env is a link or elsewhere: the full path of the file."),
         Setting("AIRFLOW_PORT", PORT, "8080", "The port of the UI on this machine.", VAULT),
         Setting("AIRFLOW_URL", SITE, "", "In browsers and alerts, path and all. Default: http://localhost:AIRFLOW_PORT",
                 VAULT),
@@ -59,7 +62,7 @@ SECTIONS: dict[str, list[Setting]] = {
         Setting("WORKER_QUEUES", NAMES, "default,heavy", "The queues that the workers serve."),
         Setting("WORKER_STOP_TIMEOUT", DURATION, "1h", "How long a stopping worker may go on with its tasks."),
     ],
-    "The profiles tls, metrics and gateway": [
+    "The profiles tls, metrics, gateway and readers": [
         Setting("TLS_HOST", TEXT, "localhost", "The name in the browser."),
         Setting("TLS_BIND", TEXT, "127.0.0.1", "To let other machines in, an address of this machine, or 0.0.0.0."),
         Setting("TLS_PORT", PORT, "8443", "The port of HTTPS."),
@@ -75,6 +78,8 @@ SECTIONS: dict[str, list[Setting]] = {
         Setting("METRICS_RETENTION_DAYS", COUNT, "15", "How long Prometheus keeps metrics."),
         Setting("GATEWAY_BIND", TEXT, "127.0.0.1", "The address at which remote workers come in."),
         Setting("GATEWAY_PORT", PORT, "8444", "The port at which they come in."),
+        Setting("READER_BIND", TEXT, "127.0.0.1", "The address at which `stack warehouse-login` opens the warehouse."),
+        Setting("READER_PORT", PORT, "5433", "The port at which it does."),
         Setting("TRUSTED_PROXIES", TEXT, "127.0.0.1", "Who may forward requests. scripts/stack makes it * with tls."),
         Setting("SEND_METRICS", FLAG, "false", "scripts/stack makes it true with the profile metrics."),
     ],
@@ -173,6 +178,7 @@ SECTIONS: dict[str, list[Setting]] = {
         secret("BACKUP_SSH_KEY", "For SFTP without a password: a key, with \\n for line breaks.", given_to=BACKUP),
         Setting("METADATA_RETENTION_DAYS", COUNT, "90", "How long Airflow keeps its runs. 0: for ever.", KEEPER),
         Setting("LOG_RETENTION_DAYS", COUNT, "30", "How long task logs are kept. 0: for ever.", KEEPER),
+        secret("LOGS_REMOTE", "Where task logs are also kept: s3://KEY:SECRET@host/bucket/folder", S3, LOGS + VAULT),
     ],
 }
 # fmt: on

@@ -32,13 +32,16 @@ def describe(backup: Backup) -> dict[str, Any]:
     own = vaults.PATH.exists() and Vault.load(vaults.PATH).first_start["id"] == saved.first_start["id"]
     defaults = {name: setting.default for name, setting in settings.ALL.items()}
     chosen = {name: value for name, value in saved.settings.items() if value not in ("", defaults.get(name, value))}
+    # Like the connections in the database, those in .env and what they need come along.
+    variables = {} if own else saved.own_variables.for_compose | saved.own_variables.for_tasks
     return {
         "created": backup.manifest["created"],
         "parts": backup.parts,
         "own": own,
         "has_vault": vaults.PATH.exists(),
         "needs_newer_tools": max(map(backup.postgres_version, backup.parts)) > DEFAULT_VERSION,
-        "settings": {name: chosen[name] if name in SETTINGS_OF_THE_DATA else None for name in chosen if not own},
+        "settings": {name: chosen[name] if name in SETTINGS_OF_THE_DATA else None for name in chosen if not own}
+        | variables,
     }
 
 

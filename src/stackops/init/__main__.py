@@ -8,11 +8,12 @@ from importlib.metadata import version
 from typing import Any
 
 from stackkit.version import VERSION
-from stackops import databases, errors, migrations
+from stackops import databases, errors, migrations, readers
 from stackops.airflow_compat.versions import has_airflow_tables, refuse_untested
 from stackops.backup import archive, journal
+from stackops.declared import applying
 from stackops.init import stamps
-from stackops.init.permissions import check_readable
+from stackops.init.permissions import check_readable, hand_over_include
 from stackops.migrations import METADATA_MIGRATIONS, WAREHOUSE_MIGRATIONS
 from stackops.secrets import endpoints
 from stackops.secrets.vault import Vault
@@ -23,7 +24,9 @@ def main() -> None:
     journal.finish_interrupted()
     vault = Vault.load()
     uid = int(os.environ["AIRFLOW_UID"])
+    hand_over_include()
     check_readable(uid)
+    declared = applying.declared(vault)
     databases.provision(vault)
     metadata, warehouse = endpoints.metadata_url(vault), endpoints.warehouse_url(vault)
     with databases.connect(warehouse, what="the warehouse") as connection:
@@ -47,6 +50,9 @@ def main() -> None:
         if changed:
             _prepare_airflow(changed | dict.fromkeys(retired), uid)
         stamps.write(connection, {name: new[name] for name in changed}, retired)
+        for line in applying.apply(connection, declared, vault.history("fernet_key")):
+            print(line)
+    readers.provision(vault)
     print("The databases are ready.")
 
 

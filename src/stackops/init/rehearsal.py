@@ -9,8 +9,9 @@ import redis
 from psycopg import sql
 
 from stackops import databases, errors, migrations
+from stackops.declared import applying
 from stackops.init.permissions import check_readable
-from stackops.secrets import endpoints
+from stackops.secrets import endpoints, own_variables
 from stackops.secrets.shares import shares
 from stackops.secrets.vault import PATH, Vault
 
@@ -24,9 +25,15 @@ def main() -> None:
         return
     check_readable(int(os.environ["AIRFLOW_UID"]))
     wanted = deepcopy(present)
-    wanted.apply(os.environ)
+    wanted.apply(os.environ, own_variables.read())
     endpoints.connections(wanted)
     shares(wanted)
+    declared = applying.declared(wanted)
+    # Only a new address: an outage of S3 is no reason to refuse a change.
+    if wanted.setting("LOGS_REMOTE") not in ("", present.setting("LOGS_REMOTE")):
+        from stackops.task_logs.bucket import Bucket
+
+        Bucket(wanted.setting("LOGS_REMOTE")).try_out()
     if wanted.setting("REDIS_URL"):
         _try_redis(endpoints.redis_url(wanted))
     for database, setting, roots in (
@@ -38,6 +45,15 @@ def main() -> None:
             _try_outside(wanted, setting, roots)
         else:
             _try_bundled(present, database, roots)
+    if declared:
+        with _open_metadata(present, wanted) as connection:
+            applying.rehearse(connection, declared, wanted.history("fernet_key"))
+
+
+def _open_metadata(present: Vault, wanted: Vault) -> psycopg.Connection:
+    if outside := wanted.setting("METADATA_URL"):
+        return databases.connect(outside, what="the database in METADATA_URL")
+    return databases.as_superuser(present, "airflow")
 
 
 def _try_bundled(vault: Vault, database: str, roots: migrations.Roots) -> None:

@@ -23,6 +23,7 @@ from stackops.keeper.reparse import Reparser
 from stackops.keeper.reruns import keep_up
 from stackops.pipelines import plans
 from stackops.pipelines.view import View
+from stackops.task_logs.copying import Copier
 
 log = logging.getLogger("stackops.keeper")
 Chore = Callable[[View], bool | None]  # True asks for the next round to come soon.
@@ -77,6 +78,7 @@ def main() -> None:
         (3, 10 * MINUTE, Reparser().reparse, tidy_backfills, plans.close_finished),
         (60, 6 * HOUR, fill_gaps, index_changes, housekeeping.when_due),
         (20, 6 * HOUR, cancel_unwatched_runs),
+        *([(30, 6 * HOUR, Copier().copy_logs)] if settings.get("LOGS_REMOTE") else []),
     ]:
         Thread(target=repeat, args=line, daemon=True).start()
     repeat(2, 15 * MINUTE, keep_up, proof=Path("/tmp/alive"))

@@ -14,6 +14,7 @@ from stackops.airflow_compat.cleaning import clean_metadata
 from stackops.airflow_compat.sessions import new_session
 from stackops.keeper.reruns import before_clean_up
 from stackops.pipelines.view import View
+from stackops.task_logs.copying import copied_until
 
 log = logging.getLogger(__name__)
 
@@ -46,10 +47,11 @@ def _ago(days: int) -> datetime:
 
 
 def remove_logs(root: Path, before: datetime) -> None:
+    copied = copied_until(root)
     for folder, _, names in os.walk(root, topdown=False):
         old_folder = Path(folder).stat().st_mtime < before.timestamp()
         for path in (Path(folder, name) for name in names if ".log" in name):
-            if path.lstat().st_mtime < before.timestamp():
+            if (facts := path.lstat()).st_mtime < before.timestamp() and facts.st_ctime < copied:
                 path.unlink()
         if old_folder and Path(folder) != root:
             with suppress(OSError):  # Not empty.

@@ -34,5 +34,9 @@ class Reparser:
         self.seen = now
 
     def _scan(self) -> dict[str, int]:
-        files = (path for path in self.folder.rglob("[!.]*") if path.is_file() and path.suffix != ".pyc")
-        return {str(path.relative_to(self.folder)): path.stat().st_mtime_ns for path in files}
+        return {
+            f"{way}{path.relative_to(folder)}": path.stat().st_mtime_ns
+            for way, folder in (("", self.folder), ("../include/", self.folder.parent / "include"))
+            for path in folder.rglob("[!.]*")
+            if path.is_file() and path.suffix != ".pyc"
+        }

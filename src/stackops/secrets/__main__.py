@@ -14,7 +14,7 @@ from stackkit import settings
 from stackkit.version import VERSION
 from stackops import errors
 from stackops.files import replacing
-from stackops.secrets import endpoints, vault
+from stackops.secrets import endpoints, own_variables, vault
 from stackops.secrets.shares import shares
 
 SHARES = Path("/shares")
@@ -42,7 +42,7 @@ def main() -> None:
     elif stored.first_start and provisional:
         return
     zone_before = stored.setting("STACK_TIMEZONE")
-    stored.apply(os.environ)
+    stored.apply(os.environ, own_variables.read())
     if stored.first_start and zone_before != stored.setting("STACK_TIMEZONE"):  # Earlier runs keep their days.
         stored.first_start.setdefault("former_timezones", []).append([zone_before, time.time()])
     if sys.argv[1:] == ["rotate"]:

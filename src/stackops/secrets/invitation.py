@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from stackops.files import replacing
+from stackops.secrets import own_variables
 from stackops.secrets.identities import tunnel_files
 from stackops.secrets.shares import shares
 from stackops.secrets.vault import Vault
@@ -13,7 +14,7 @@ from stackops.secrets.vault import Vault
 def write() -> None:
     vault = Vault.load()
     tunnel = tunnel_files(vault.secrets["remote_worker_identity"], vault.secrets["gateway_identity"])
-    print(json.dumps({"worker": shares(vault)["worker"], "tunnel": tunnel}))
+    print(json.dumps({"worker": shares(vault)["worker"] | own_variables.remote_share(vault), "tunnel": tunnel}))
 
 
 def accept() -> None:

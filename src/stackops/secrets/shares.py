@@ -6,7 +6,8 @@ from typing import Any
 
 from psycopg.conninfo import conninfo_to_dict
 
-from stackops.secrets import endpoints
+from stackops import task_logs
+from stackops.secrets import endpoints, own_variables
 from stackops.secrets.identities import tunnel_files
 from stackops.secrets.vault import Vault, public_key
 
@@ -32,7 +33,7 @@ def shares(vault: Vault) -> dict[str, dict[str, str]]:
     first_start = {"first_start": json.dumps(vault.first_start)}
     probe = {"pg_service.conf": _ini({"metadata": conninfo_to_dict(metadata)})}
     flower_login = f"{vault.setting('ADMIN_USERNAME')}:{secrets['admin_password']}"
-    return {
+    files = {
         "control": {
             "airflow.cfg": _airflow_cfg(everyone | queue | database | signing),
             "flower_config.py": f"basic_auth = [{flower_login!r}]\n",
@@ -57,6 +58,10 @@ def shares(vault: Vault) -> dict[str, dict[str, str]]:
         "databricks": {"token": "" if vault.setting("DATABRICKS_HOST") else secrets["databricks_token"]},
         "gateway": tunnel_files(secrets["gateway_identity"], secrets["remote_worker_identity"]),
     }
+    files["control"]["airflow.cfg"] += _airflow_cfg(task_logs.configuration(vault.setting("LOGS_REMOTE")))
+    for volume in ("control", "runtime", "worker"):
+        files[volume] |= own_variables.share(vault)
+    return files
 
 
 def _ini(sections: Mapping[str, Mapping[str, Any]]) -> str:

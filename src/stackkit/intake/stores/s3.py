@@ -2,27 +2,17 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import AsyncGenerator
 from contextlib import closing
 from typing import IO, Any, Self
 
-import boto3
-import botocore.session
 from airflow.providers.common.compat.connection import get_async_connection, get_async_extra_dejson
-from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 
-from stackkit import settings
+from stackkit import s3, settings
 from stackkit.intake.stores.base import BLOCK, Absent, Denied, LoginRefused, RemoteFile, Store
 
 WRONG_LOGIN = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken"}
-# Neither AWS_PROFILE nor ~/.aws of this machine has a say.
-NO_PROFILE = {
-    "profile": (None, None, None, None),
-    "config_file": (None, None, os.devnull, None),
-    "credentials_file": (None, None, os.devnull, None),
-}
 
 
 class S3Store(Store):
@@ -40,7 +30,7 @@ class S3Store(Store):
             raise Denied(f"Give the connection {self.conn_id!r} the access key as login, and its secret as password.")
         if connection.host and not extra.get("endpoint_url"):  # boto3 would go to AWS.
             raise Denied(f"Move the host of connection {self.conn_id!r} to its extra endpoint_url, as https://HOST.")
-        self._client = await self.call("the login", _client, key, secret, extra)
+        self._client = await self.call("the login", s3.client, key, secret, extra, settings.get("INTAKE_LOOK_TIMEOUT"))
         self._proven = False
         return self
 
@@ -99,27 +89,6 @@ class S3Store(Store):
         if isinstance(error, ParamValidationError | ValueError):
             return Denied(f"{self.title} cannot be asked: {' '.join(str(error).split())}")
         return self.failed(error, what) if isinstance(error, BotoCoreError | ClientError | OSError) else None
-
-
-def _client(key: str, secret: str, extra: dict[str, Any]) -> Any:
-    limit = settings.get("INTAKE_LOOK_TIMEOUT")
-    ours = {
-        "connect_timeout": limit,
-        "read_timeout": limit,
-        "retries": {"mode": "standard", "total_max_attempts": 2},
-        "proxies": {},
-        "request_checksum_calculation": "when_required",  # Many other servers refuse AWS's newer checksums.
-    }
-    fixed = {"ignore_configured_endpoint_urls": True, "defaults_mode": "legacy"}  # "auto" asks the machine's host.
-    session = boto3.Session(
-        key,
-        secret,
-        extra.get("aws_session_token"),
-        region_name=extra.get("region_name") or "us-east-1",
-        botocore_session=botocore.session.Session(NO_PROFILE),
-    )
-    config = Config(**ours | extra.get("config_kwargs", {}) | fixed)
-    return session.client("s3", endpoint_url=extra.get("endpoint_url"), verify=extra.get("verify"), config=config)
 
 
 def _address(path: str) -> dict[str, str]:
