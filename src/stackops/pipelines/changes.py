@@ -56,7 +56,7 @@ class Changes:
         """With `only`, it brings the records of those DAGs up to date, and their states are not to be relied on."""
         self.store, self.session, self.graph = store, store.session, store.graph
         self.now = datetime.now(UTC)
-        self.reached = progress.of(self.session, "following since", "recorded", "restores")
+        self.reached = progress.of(self.session, "following since", "recorded", "restores", "history lost")
         following_since = self.reached.get("following since", BEGINNING).timestamp()
         self.signatures = {row.dag_id: row.signature for row in self.session.execute(SIGNATURES)}
         # Also those that were absent: their runs went unrecorded meanwhile.
@@ -64,7 +64,8 @@ class Changes:
         self.postponed = self._too_much(edited) if only is None else set()
         self.among = {name for name in self.graph.order if only is None or name in only} - self.postponed
         self.edited = self.among.intersection(edited)
-        self.tracker = Tracker(self.graph, store, Clock(self.now.timestamp(), following_since), self.among)
+        clock = Clock(self.now.timestamp(), following_since, self.reached.get("history lost", BEGINNING).timestamp())
+        self.tracker = Tracker(self.graph, store, clock, self.among)
         self.unplaced: dict[str, str] = {}  # Why a run of the DAG belongs to no period.
         self._runs()
         self._requests()

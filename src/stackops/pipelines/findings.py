@@ -29,6 +29,7 @@ class Finding(NamedTuple):
 class Clock(NamedTuple):
     now: float
     following_since: float  # What changed before this release was installed is shown, but not run again unasked.
+    history_lost: float = 0  # Airflow was restored then, and what had run since its backup is not known.
 
 
 def own_findings(graph: Graph, place: Place, record: Record, clock: Clock) -> Iterator[Finding]:
@@ -38,6 +39,8 @@ def own_findings(graph: Graph, place: Place, record: Record, clock: Clock) -> It
         return
     if record.doubt and run.began <= record.doubt.since and graph.takes_part(dag_id):
         yield Finding("stale", record.doubt.reason, rerun="due")
+    if run.began < clock.history_lost and graph.takes_part(dag_id):
+        yield Finding("unknown", "It may have run again after the backup that Airflow was restored to.")
     if run.too_early:
         if (due := outline.periods().due(period).timestamp()) > clock.now:
             yield Finding("incomplete", "It ran before its period was over, and will run again then.")
