@@ -2,11 +2,11 @@
 before anything stops, a backup is taken, and --undo goes back."""
 
 import argparse
-import sys
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from stackctl.asking import confirm
 from stackctl.errors import Problem
 from stackctl.stack import Stack, find_root
 from stackctl.upgrade import files, plan, steps
@@ -48,7 +48,8 @@ def _upgrade(args: argparse.Namespace, stack: Stack) -> None:
         return
     print(f"From {changes.version} to {VERSION}:")
     _show(stack.root, changes)
-    if _agreed(args):
+    if not args.dry_run:
+        confirm(args.yes)
         running = steps.upgrade(stack, changes)
         print(f"Upgraded to {VERSION}. Commit the changes." + ("" if running else " Start with: scripts/stack up"))
         print("To go back: stack upgrade --undo")
@@ -62,7 +63,8 @@ def _undo(args: argparse.Namespace, stack: Stack) -> None:
     _show(stack.root, changes)
     if (folder / steps.BACKUP).exists():
         print(f"Airflow's database and a bundled warehouse go back to {folder / steps.BACKUP}, after a safety backup.")
-    if _agreed(args):
+    if not args.dry_run:
+        confirm(args.yes)
         steps.undo(stack, folder, changes, lock)
         print(f"This deployment is at {changes.version} again.")
 
@@ -83,13 +85,3 @@ def _show(root: Path, changes: Plan) -> None:
         print(f"Your edits to {path} do not carry over. That file is kept as {place}.")
     for note in changes.notes:
         print(note)
-
-
-def _agreed(args: argparse.Namespace) -> bool:
-    if args.dry_run or args.yes:
-        return not args.dry_run
-    if not sys.stdin.isatty():
-        raise Problem("Add --yes to go ahead. Nothing was changed.")
-    if input("Go ahead? [y/N] ").strip().lower() not in ("y", "yes"):
-        raise Problem("Nothing was changed.")
-    return True
