@@ -7,8 +7,6 @@ from stackctl.errors import Problem
 from stackctl.stack import QUIET, Stack
 from stackkit import settings
 
-REHEARSAL = ("python", "-m", "stackops.init.rehearsal")
-
 
 def rehearse(stack: Stack, *, airflow: bool, dags: bool) -> None:
     """Images, settings and migrations; if asked, also Airflow's configuration and plugins, and the DAG files."""
@@ -25,11 +23,6 @@ def rehearse(stack: Stack, *, airflow: bool, dags: bool) -> None:
         pulled = dags and product.is_checkout(stack.root)
         advice = " If it came with `git pull`, put that right now, or check out the earlier commit." if pulled else ""
         raise Problem(f"{problem}\nThe change was refused, and nothing was stopped.{advice}") from None
-
-
-def try_migrations(stack: Stack) -> None:
-    if backups.is_up(stack, "postgres"):
-        stack.run_once("rehearsal", *REHEARSAL, "twins-warehouse")
 
 
 def _try_images(stack: Stack) -> None:

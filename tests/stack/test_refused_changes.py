@@ -38,8 +38,9 @@ def test_h1_a_typo_in_a_migration(stack):
     migration.parent.mkdir(parents=True)
     migration.write_text("CREATE TABLE rehearsed (id int);\nCRATE TABLE other (id int);")
     try:
-        for command in (["up", "--no-build"], ["check"]):
-            assert "typo/900_typo.sql failed in warehouse_test and was undone: syntax error" in refusal(stack, *command)
+        said = "typo/900_typo.sql failed in warehouse_test and was undone: syntax error"
+        assert said in refusal(stack, "up", "--no-build")
+        assert said in stack.cli("check", check=False).stdout
     finally:
         shutil.rmtree(stack.dags / "typo")
 

@@ -1,7 +1,6 @@
 """The `rehearsal` service: tries what the next start would do with the settings and migrations, and keeps nothing."""
 
 import os
-import sys
 from copy import deepcopy
 
 import psycopg
@@ -20,9 +19,6 @@ def main() -> None:
     if not PATH.exists():  # The start says what to do about that.
         return
     present = Vault.load()
-    if sys.argv[1:] == ["twins-warehouse"]:
-        _try_bundled(present, "warehouse_test", migrations.WAREHOUSE_MIGRATIONS)
-        return
     check_readable(int(os.environ["AIRFLOW_UID"]))
     wanted = deepcopy(present)
     wanted.apply(os.environ, own_variables.read())
