@@ -34,8 +34,6 @@ def remember(root: Path, values: dict[str, str], reason: str) -> None:
         path.touch(0o600)
         if os.geteuid() == 0:
             os.chown(path, root.stat().st_uid, root.stat().st_gid)
-    if any(map(env_file.is_own, changed)):  # They may be secrets.
-        path.chmod(path.stat().st_mode & 0o770)
 
     def replace(entry: re.Match[str]) -> str:
         return line(entry["name"], changed[entry["name"]]) if entry["name"] in changed else entry[0]

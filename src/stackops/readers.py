@@ -107,7 +107,7 @@ def _grant(vault: Vault) -> None:
 
 def _write_share(passwords: dict[str, str]) -> None:
     files = {"logins": "".join(f'"{name}" "{password}"\n' for name, password in passwords.items())}
-    if passwords and not (SHARE / "identity.pem").exists():
+    if not (SHARE / "identity.pem").exists():
         files["identity.pem"] = new_identity()
     for name, text in files.items():
         with replacing(SHARE / name, 0o640) as file:

@@ -4,9 +4,11 @@ import json
 import os
 import subprocess
 import sys
+from io import StringIO
 from pathlib import Path
 
 import pytest
+from dotenv import dotenv_values
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -50,17 +52,15 @@ def test_how_a_value_is_read(tmp_path, text, value):
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.text(st.sampled_from("ab '\"\\$#{}\n\r\t=é")))
 def test_what_is_written_is_read_back(value):
-    text = f"{env_file.line('X', value)}\nY='after'\n"
-    assert env_file.parse(text) == env_file.EnvFile({"X": value, "Y": "after"})
+    text = f'{env_file.line("X", value)}\nY="it\'s"\n'
+    assert env_file.parse(text) == env_file.EnvFile({"X": value, "Y": "it's"})
+    assert dotenv_values(stream=StringIO(text), interpolate=False)["Y"] == "it's"  # Compose 1's parser.
 
 
-def test_remembering_replaces_a_line_and_closes_a_file_that_gets_secrets(tmp_path):
+def test_remembering_replaces_a_line_or_adds_one(tmp_path):
     path = written(tmp_path, "# Mine\nCOMPOSE_PROFILES=tls,metrics\nKEY='a\nb'\n") / ".env"
-    path.chmod(0o644)
-    dotenv.remember(tmp_path, {"COMPOSE_PROFILES": "tls"}, "Why.")
-    assert (path.read_text(), path.stat().st_mode & 0o777) == ("# Mine\nCOMPOSE_PROFILES=tls\nKEY='a\nb'\n", 0o644)
-    dotenv.remember(tmp_path, {"TOKEN": "a #b"}, "Why.")
-    assert (dotenv.read(path)[0]["TOKEN"], path.stat().st_mode & 0o777) == ("a #b", 0o640)
+    dotenv.remember(tmp_path, {"COMPOSE_PROFILES": "tls", "NEW": "a #b"}, "Why.")
+    assert path.read_text() == "# Mine\nCOMPOSE_PROFILES=tls\nKEY='a\nb'\n\n# Why.\nNEW='a #b'\n"
 
 
 def test_no_setting_of_the_stack_or_its_tools_reaches_a_task(tmp_path):

@@ -80,7 +80,10 @@ def line(name: str, value: str) -> str:
     if not re.search(r"['\\\n\r]", value):
         return f"{name}='{value}'"
     escaped = {character: f"\\{letter}" for letter, character in ESCAPES.items()}
-    return f'{name}="{"".join(escaped.get(character, character) for character in value)}"'
+    text = "".join(escaped.get(character, character) for character in value)
+    # After a last backslash, Compose 1 would miss the closing quote, and lose the settings on the next lines.
+    padding = "${STACK_NOTHING:-}" if value.endswith("\\") else ""
+    return f'{name}="{text}{padding}"'
 
 
 def is_own(name: str) -> bool:

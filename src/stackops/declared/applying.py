@@ -25,7 +25,7 @@ class Change(Enum):
 
 
 def declared(vault: Vault) -> dict[Item, Fields]:
-    return file.read(vault.own_variables.for_compose | vault.own_variables.for_tasks, file.PATH)
+    return file.read(vault.all_own_variables, file.PATH)
 
 
 def changes(

@@ -87,6 +87,10 @@ class Vault:
         return OwnVariables(_under(FOR_TASKS, self.settings), _under(FOR_COMPOSE, self.settings))
 
     @property
+    def all_own_variables(self) -> dict[str, str]:
+        return self.own_variables.for_compose | self.own_variables.for_tasks
+
+    @property
     def readers(self) -> dict[str, str]:
         """The passwords of the warehouse's read-only logins, by name."""
         return _under(READER, self.secrets)
