@@ -23,6 +23,7 @@ from stackctl.commands import dbt_deps
 from stackctl.scaffold import deployment, pipeline, render
 from stackkit.dbt import DbtProject
 from stackkit.dbt.command import DbtError
+from stackkit.dbt.operators import DbtOperator
 from stackkit.fingerprints import fingerprint
 from stackops.check.mistakes import mistakes
 from stackops.check.parsing import read
@@ -182,7 +183,7 @@ def test_an_existing_project(production, project, tmp_path, run_twin):
     assert not list(tmp_path.rglob(".user.yml"))  # dbt writes it when it reports usage.
 
     part = dag_of(DbtProject(moved / "dbt", schema="shop", select="daily", exclude="names"))
-    assert sorted(part.task_ids) == ["dbt.daily", "dbt.totals"]
+    assert sorted(part.task_ids) == ["dbt.daily", "dbt.test.daily-names", "dbt.totals"]
 
 
 def test_a_correction_that_removes_rows_or_the_whole_day(production, project, monkeypatch):
@@ -318,7 +319,7 @@ def test_dbt_reads_a_project_once_and_again_after_an_edit(project, tmp_path, mon
 
 
 @pytest.mark.parametrize("password", ["0012345678", 'it\'s {{ 1 }} "odd": #%\\'])
-def test_the_login_reaches_dbt_whole_and_no_log_or_file(production, project, password, tmp_path, monkeypatch, caplog):
+def test_the_login_reaches_dbt_whole_and_no_log_or_file(production, project, password, tmp_path, monkeypatch):
     server, role = conninfo_to_dict(production), f"builder {next(_numbers)}"
     with psycopg.connect(production) as connection:
         connection.execute(psycopg.sql.SQL(f'CREATE ROLE "{role}" LOGIN SUPERUSER PASSWORD {{}}').format(password))
@@ -327,11 +328,12 @@ def test_the_login_reaches_dbt_whole_and_no_log_or_file(production, project, pas
     connection = fields | {"conn_type": "postgres", "password": password, "extra": extra}
     monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", json.dumps(connection))
     model = "{{ config(materialized='table') }} select current_user::text as who, current_setting('work_mem') as memory"
-    with caplog.at_level("INFO"):
-        execute(dag_of(project({"models/me.sql": model})), "me", 1)
+    logged = []
+    monkeypatch.setattr(DbtOperator, "log", SimpleNamespace(info=lambda text, *values: logged.append(text % values)))
+    execute(dag_of(project({"models/me.sql": model})), "me", 1)
     assert query(production, "TABLE shop.me") == [(role, "7MB")]
-    assert "OK created" in caplog.text
-    assert password not in caplog.text
+    assert "OK created" in "\n".join(logged)
+    assert password not in "\n".join(logged)
     assert [path for path, content in contents(tmp_path).items() if password.encode() in content] == []
 
 

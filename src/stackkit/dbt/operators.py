@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import shutil
-import signal
 import subprocess
 from contextlib import closing, suppress
 from datetime import UTC, datetime
@@ -69,7 +68,9 @@ class DbtOperator(BaseOperator):
             shared = parsing.cache_entry(self.project.folder, self.project.schema, variables, login | {"password": ""})
             with suppress(FileNotFoundError):
                 shutil.copy(shared / PARSED, output)
-            status = self._run(arguments, output, command.environment(login, self.project.schema) | options)
+            environment = command.environment(login, self.project.schema) | options
+            with warehouse.ending_sessions(connection) as name:
+                status = self._run(arguments, output, environment | {"PGAPPNAME": name})
             with suppress(FileNotFoundError):
                 (output / PARSED).replace(shared / PARSED)
             report = output / "run_results.json"
@@ -80,10 +81,7 @@ class DbtOperator(BaseOperator):
                 record(rows=result["adapter_response"].get("rows_affected"))
 
     def on_kill(self) -> None:
-        if self.process and self.process.poll() is None:
-            self.process.send_signal(signal.SIGINT)  # On this one, dbt cancels its queries.
-            with suppress(subprocess.TimeoutExpired):
-                self.process.wait(10)
+        if self.process:
             self.process.kill()
 
     def _in_full(self, run: Any, period: Period) -> bool:
@@ -101,7 +99,8 @@ class DbtOperator(BaseOperator):
                 self.log.info("%s", line.rstrip())
             return self.process.wait()
         finally:
-            self.on_kill()  # After a timeout it must not outlive the locks.
+            self.process.kill()  # After a timeout it must not outlive the locks.
+            self.process.wait()
             self.process = None
 
     def _judge(self, status: int, results: list[dict[str, Any]]) -> None:

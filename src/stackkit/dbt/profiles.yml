@@ -10,4 +10,5 @@ stackkit:
       password: "{{ env_var('DBT_ENV_SECRET_PASSWORD') }}"  # dbt keeps a variable with this prefix out of its output.
       dbname: "{{ env_var('STACKKIT_DBT_DATABASE') }}"
       schema: "{{ env_var('STACKKIT_DBT_SCHEMA') }}"
+      application_name: ""  # Leaves it to PGAPPNAME.
       threads: 4

@@ -5,10 +5,12 @@ on top of it, although the run for another day has just built that view and is a
 """
 
 import logging
-from collections.abc import Iterable
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from psycopg import sql
+from psycopg import Error, sql
 
 from stackkit.dbt.command import IN_THE_PROFILE
 from stackkit.dbt.steps import Step
@@ -26,6 +28,18 @@ def login(connection: Any) -> tuple[dict[str, str], dict[str, str]]:
         if option.envvar and option.val not in (None, option.compiled) and option.keyword.decode() not in IN_THE_PROFILE
     }
     return {keyword: str(getattr(connection.info, keyword)) for keyword in IN_THE_PROFILE}, options
+
+
+@contextmanager
+def ending_sessions(connection: Any) -> Iterator[str]:
+    """Gives an application name, and then ends the sessions that have it. A query outlives a dbt that was killed."""
+    name = f"dbt {secrets.token_hex(8)}"
+    try:
+        yield name
+    finally:
+        with suppress(Error):  # The server is away, and dbt's own error says more.
+            ending = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = %s"
+            connection.execute(ending, [name])
 
 
 def create_schemas(connection: Any, schemas: Iterable[str]) -> None:
