@@ -8,6 +8,7 @@ import chardet
 import jinja2
 
 import stackkit
+from stackkit.twins.environment import watch_connections
 from stackops.airflow_compat import preloading
 
 COMMON_IN_DAGS = [
@@ -34,6 +35,7 @@ def preload_for_tasks() -> None:
         if not module.name.endswith((".__main__", ".s3")):  # boto3 is heavy, and few use it.
             import_module(module.name)
     import_module("pandas")  # pyarrow imports it on first use.
+    watch_connections()
     preloading.load_task_runner()
     chardet.detect(b"text")  # Unpacks its models, which takes longer than loading a small file.
     jinja2.Template("{{ text }}")  # Builds the lexer.

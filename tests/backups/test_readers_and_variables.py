@@ -3,6 +3,7 @@
 import psycopg
 import pytest
 
+from stackctl import dotenv
 from stackkit.settings.env_file import OwnVariables
 from stackops import readers
 from stackops.backup import archive, rehearsal, restore
@@ -140,12 +141,14 @@ def test_the_port_lets_in_these_logins_alone(machine, bind):
 
 def test_own_variables_come_along_to_a_new_machine_only(machine, new_machine, tmp_path):
     vault = machine.vault
-    vault.apply(vault.settings, OwnVariables({"AIRFLOW_CONN_CRM": "a"}, {"SIDECAR_PASSWORD": "b"}))
+    vault.apply(vault.settings, OwnVariables({"AIRFLOW_CONN_CRM": "it's #1"}, {"SIDECAR_PASSWORD": "b"}))
     vault.save(vaults.PATH)
     (tmp_path / "unpacked").mkdir()
-    with machine.back_up().open("rb") as source:
+    with (file := machine.back_up()).open("rb") as source:
         backup = archive.unpack(source, tmp_path / "unpacked")
     assert restore.describe(backup)["settings"] == {}
-    new_machine()
-    taken = {name: value for name, value in restore.describe(backup)["settings"].items() if value}
-    assert taken == {"AIRFLOW_CONN_CRM": "a", "SIDECAR_PASSWORD": "b"}
+    other = new_machine()
+    offered = [name for name, value in restore.describe(backup)["settings"].items() if value]
+    other.restore(file, take_over=offered)
+    assert dotenv.read(other.env_file)[0] == {"AIRFLOW_CONN_CRM": "it's #1", "SIDECAR_PASSWORD": "b"}
+    assert other.env_file.stat().st_mode & 0o007 == 0

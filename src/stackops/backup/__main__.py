@@ -62,7 +62,7 @@ def main() -> None:
             read_backup(action)
         case ["restore", parts, *options]:
             safety_backup = "--no-safety-backup" not in options
-            take_over = [name for name in options if name in restore.SETTINGS_OF_THE_DATA]
+            take_over = [name for name in options if not name.startswith("--")]
             restore.restore(sys.stdin.buffer, parts.split(","), safety_backup=safety_backup, take_over=take_over)
         case ["trust-history"]:
             databases.provision(vault := Vault.load())  # After --no-start, the roles have yet to get their passwords.

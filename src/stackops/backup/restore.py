@@ -9,6 +9,7 @@ from typing import IO, Any
 import psycopg
 
 from stackkit import settings
+from stackkit.settings import env_file
 from stackops import databases
 from stackops.airflow_compat.versions import knows_migration
 from stackops.backup import archive, journal, out_of_step
@@ -33,7 +34,7 @@ def describe(backup: Backup) -> dict[str, Any]:
     defaults = {name: setting.default for name, setting in settings.ALL.items()}
     chosen = {name: value for name, value in saved.settings.items() if value not in ("", defaults.get(name, value))}
     # Like the connections in the database, those in .env and what they need come along.
-    variables = {} if own else saved.own_variables.for_compose | saved.own_variables.for_tasks
+    variables = {name: "(in the backup)" for name, value in saved.all_own_variables.items() if value and not own}
     return {
         "created": backup.manifest["created"],
         "parts": backup.parts,
@@ -56,7 +57,7 @@ def restore(
 ) -> None:
     """Replace these databases of the stack as it is configured now: all of them, or none.
 
-    `take_over` names the backup's settings that are then added to .env.
+    `take_over` names the backup's settings and own variables that are then added to .env.
     """
     with journal.locked():
         current = Vault.load(vaults.PATH)
@@ -69,7 +70,8 @@ def restore(
             # The warehouse holds nothing encrypted, and is no reason to take another stack's identity.
             wanted = merged(backup.vault, current) if "metadata" in parts else current
             plan = _plan(backup, current, wanted, parts, take_over)
-            if plan.settings:
+            variables = {name: value for name, value in backup.vault.all_own_variables.items() if name in take_over}
+            if plan.settings or variables:
                 wanted.settings |= plan.settings
                 ENV_FILE.open("r+").close()  # If it cannot be written, that shows while nothing has changed.
             if safety_backup:
@@ -79,8 +81,8 @@ def restore(
                 with_keys_of(current, wanted).save(vaults.PATH)  # Changes nothing that is in use.
                 journal.write(plan)
                 wanted.save(vaults.PATH)
-                if plan.settings:
-                    _add_to_env(plan)
+                if plan.settings or variables:
+                    _add_to_env(plan.settings | variables, private=bool(variables))
 
             for note in journal.carry_out(plan, current, decide):
                 print(note)
@@ -112,12 +114,15 @@ def with_keys_of(vault: Vault, other: Vault) -> Vault:
     return result
 
 
-def _add_to_env(plan: journal.Plan) -> None:
+def _add_to_env(values: dict[str, str], *, private: bool) -> None:
     journal.flush(vaults.PATH.parent)  # The decision must outlast a power cut if this does.
-    with ENV_FILE.open("a") as file:
-        file.write(f"\n# As in the backup that was restored.\n{plan.env_lines}")
+    if private:
+        ENV_FILE.chmod(ENV_FILE.stat().st_mode & 0o770)
+    lines = "".join(f"{env_file.line(name, value)}\n" for name, value in values.items())
+    with ENV_FILE.open("a", encoding="utf-8") as file:
+        file.write(f"\n# As in the backup that was restored.\n{lines}")
     journal.flush(ENV_FILE)
-    print(f"Added to .env, as the backup has them: {', '.join(plan.settings)}")
+    print(f"Added to .env, as the backup has them: {', '.join(values)}")
 
 
 def _finish_earlier(vault: Vault, parts: Sequence[str]) -> None:
@@ -148,7 +153,7 @@ def _plan(
         record = out_of_step.after_metadata(backup.taken_at, archive.url_of(current, "metadata"), same_stack)
     elif backup.manifest["revision"]:
         record = out_of_step.after_both(backup.taken_at)
-    taken = {name: backup.vault.setting(name) for name in take_over}
+    taken = {name: backup.vault.setting(name) for name in take_over if name in SETTINGS_OF_THE_DATA}
     return journal.Plan(backup.folder.name, targets, record, wanted.first_start["id"], taken)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from stackops import databases, errors, migrations
 from stackops.airflow_compat import stored_secrets
 from stackops.airflow_compat.versions import has_airflow_tables
+from stackops.declared import applying
 from stackops.run.borrowed import FILE_SETTING, Borrowed
 from stackops.secrets import endpoints
 from stackops.secrets.vault import Vault
@@ -27,11 +28,14 @@ def borrow(vault: Vault) -> Borrowed:
             metadata.execute("SET default_transaction_read_only = on")
             if has_airflow_tables(metadata):
                 return Borrowed(*stored_secrets.read(metadata, vault.history("fernet_key")))
-    return Borrowed({name: _as_stored(fields) for name, fields in endpoints.connections(vault).items()})
+    declared = applying.declared(vault).items()
+    connections = endpoints.connections(vault) | {name: each for (kind, name), each in declared if kind == "connection"}
+    variables = {name: each["val"] for (kind, name), each in declared if kind == "variable"}
+    return Borrowed({name: _as_stored(fields) for name, fields in connections.items()}, variables)
 
 
 def _as_stored(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: fields.get(name) for name in FIELDS} | {"extra": json.dumps(fields["extra"])}
+    return {name: fields.get(name) for name in FIELDS} | {"extra": json.dumps(fields["extra"] or {})}
 
 
 def prepare_scratch_warehouse(vault: Vault) -> None:
