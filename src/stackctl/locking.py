@@ -17,13 +17,16 @@ PIN = re.compile(r"(?m)^([\w.-]+)==.*\n(?:[ \t].*\n)*")
 
 def lock(root: Path, options: list[str]) -> None:
     """Versions that are pinned already stay where they can."""
+    astro = ["../requirements.txt"] if (root / "requirements.txt").exists() else []  # As in an Astro project.
+    _lock_airflow(root, [*astro, *options])
+    _lock_dbt(root, options)
+
+
+def _lock_airflow(root: Path, options: list[str]) -> None:
     folder = root / "requirements"
-    if (root / "requirements.txt").exists():  # As in an Astro project.
-        options = ["../requirements.txt", *options]
     if product.is_checkout(root):
         for name in ("airflow", "dev"):
             _compile(root, f"{name}.in", "-o", f"{name}.txt", *options)
-        _compile(root, str(OUR_DBT / "dbt.in"), "-o", str(OUR_DBT / "dbt.txt"), "--no-annotate", *options)
     elif (
         requirements((folder / "airflow.in").read_text("utf-8-sig"))
         or options
@@ -31,8 +34,13 @@ def lock(root: Path, options: list[str]) -> None:
     ):
         # Annotations would name a path of this machine.
         _compile(root, str(OURS / "airflow.in"), "airflow.in", "-o", "airflow.txt", "--no-annotate", *options)
-    dbt_as_shipped = all(_is_ours(root / path, OUR_DBT) for path in (DBT_WANTED, DBT_LOCK))
-    if (root / DBT_WANTED).exists() and (options or not dbt_as_shipped):
+
+
+def _lock_dbt(root: Path, options: list[str]) -> None:
+    if product.is_checkout(root):
+        _compile(root, str(OUR_DBT / "dbt.in"), "-o", str(OUR_DBT / "dbt.txt"), "--no-annotate", *options)
+    as_shipped = all(_is_ours(root / path, OUR_DBT) for path in (DBT_WANTED, DBT_LOCK))
+    if (root / DBT_WANTED).exists() and (options or not as_shipped):
         _compile(root, "dbt.in", "-o", "dbt.txt", "--no-annotate", *options)
 
 

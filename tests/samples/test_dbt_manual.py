@@ -109,6 +109,12 @@ def test_a_correction_that_removes_a_country_reaches_the_models(own):
     assert_right(own, corrected)
 
 
+def test_a_day_in_the_terminal_builds_in_the_scratch_warehouse(own):
+    day = max(WEEK)
+    assert "OK created sql" in (done := own.cli("run", "shop", "--date", day)).stdout + done.stderr
+    assert revenue_built(own, day, day, "warehouse_test") == revenue_in({day: WEEK[day]})
+
+
 def test_the_password_is_in_no_log_and_no_file(own):
     search = ["grep", "-rlFf", "-", "/opt/airflow/logs", "/opt/airflow/data", "/tmp"]
     for name in ("warehouse_password", "scratch_password"):

@@ -329,7 +329,8 @@ def test_the_login_reaches_dbt_whole_and_no_log_or_file(production, project, pas
     monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", json.dumps(connection))
     model = "{{ config(materialized='table') }} select current_user::text as who, current_setting('work_mem') as memory"
     logged = []
-    monkeypatch.setattr(DbtOperator, "log", SimpleNamespace(info=lambda text, *values: logged.append(text % values)))
+    log = SimpleNamespace(info=lambda text, *values: logged.append(text % values), warning=logged.append)
+    monkeypatch.setattr(DbtOperator, "log", log)
     execute(dag_of(project({"models/me.sql": model})), "me", 1)
     assert query(production, "TABLE shop.me") == [(role, "7MB")]
     assert "OK created" in "\n".join(logged)

@@ -64,6 +64,11 @@ def test_a_dbt_package_goes_into_dbts_own_files(add, tmp_path, monkeypatch):
     assert (after.pop("dbt.in"), after.pop("dbt.txt").split()[0]) == ("# Ours\ndbt-tiny\n", "dbt-tiny==1.0")
     assert after == before
 
+    (tmp_path / "requirements.txt").write_text("tiny\n")
+    locking.lock(tmp_path, [])
+    locked = {name: locking.PIN.findall(requirements(tmp_path)[name]) for name in ("airflow.txt", "dbt.txt")}
+    assert locked == {"airflow.txt": ["tiny"], "dbt.txt": ["dbt-tiny"]}
+
 
 def test_a_failed_build_changes_nothing(add, tmp_path, monkeypatch):
     def prepare(stack):
