@@ -52,7 +52,7 @@ class DbtOperator(BaseOperator):
             raise AirflowFailException(f"{self.project.folder} has no tests. Add one, or take this check out.")
         period = run_period(context)
         variables = self.project.variables | command.day_variables(period)
-        hook = PostgresHook(self.project.conn_id)
+        hook: Any = PostgresHook(self.project.conn_id)
         with closing(hook.get_conn()) as connection, TemporaryDirectory(prefix="dbt-") as temporary:
             connection.autocommit = True
             warehouse.create_schemas(connection, self.step.schemas)

@@ -37,7 +37,8 @@ def read(project: Path, schema: str, variables: Mapping[str, object], selection:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not result.exists():
             if not (folder / "listed").exists():
-                listing = command.command_line("ls", project, folder, variables | command.day_variables(ANY_PERIOD))
+                any_day = command.day_variables(ANY_PERIOD)
+                listing = command.command_line("ls", project, folder, {**variables, **any_day})
                 _list([*listing, *selection], folder, schema, lock.fileno())
             steps = _plan(project, folder)
             (folder / "partial").write_text(json.dumps([asdict(step) for step in steps]))
