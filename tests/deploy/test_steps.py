@@ -238,7 +238,7 @@ def test_the_servers_own_files_survive(machines, capsys):
     machines.deploy({"dags/orders.py": "two"})
     machines.roll_back()
     assert {name: machines.text(name) for name in own} == own
-    assert machines.text(".env").endswith("----\nADMIN_PASSWORD='a b'\nWORKER_SLOTS=2")
+    assert machines.text(".env").startswith("ADMIN_PASSWORD='a b'\nWORKER_SLOTS=2\n# ----")
     assert machines.text(".env").count("WORKER_SLOTS") == 1
     assert (machines.text("kept-aside/config/airflow.env"), machines.text("config/airflow.env")) == ("by hand", "")
 
@@ -247,6 +247,13 @@ def test_a_secret_that_is_added_during_the_build_survives(live, monkeypatch):
     monkeypatch.setattr(services, "stop", lambda _: write(live.root, {".env": live.text(".env") + "TOKEN=a\n"}))
     live.deploy({"plugins/a.py": ""})
     assert Stack(live.root).settings["TOKEN"] == "a"
+
+
+def test_a_target_can_use_a_secret_of_the_server(live):
+    write(live.root, {".env": live.text(".env") + "WORD=secret"})
+    live.deploy({TARGET: 'DEPLOY_HOST=a\nAIRFLOW_CONN_CRM="postgres://me:${WORD}@crm"\nNOTE="two\nlines"'})
+    settings = Stack(live.root).settings
+    assert (settings["AIRFLOW_CONN_CRM"], settings["NOTE"]) == ("postgres://me:secret@crm", "two\nlines")
 
 
 def test_old_commits_are_pruned_but_not_while_a_task_of_theirs_runs(live, monkeypatch):

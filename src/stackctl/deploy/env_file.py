@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from stackctl import dotenv
 from stackctl.files import write_private
+from stackkit.settings.env_file import parse
 
-BEGIN = "# ---- Written by `stack deploy`, from the target's file. This server's own lines go below. ----\n"
+BEGIN = "# ---- Written by `stack deploy`, from the target's file. This server's own lines go outside. ----\n"
 END = "# ---- End of what `stack deploy` writes ----\n"
 BLOCK = re.compile(f"(?s){re.escape(BEGIN)}.*?{re.escape(END)}")
 
@@ -16,8 +16,7 @@ def read(root: Path) -> str:
 
 
 def values(text: str) -> dict[str, str]:
-    lines = filter(None, map(dotenv.LINE.fullmatch, text.splitlines()))
-    return {line["name"]: line["double"] or line["single"] or line["bare"] or "" for line in lines}
+    return parse(text).values
 
 
 def own(text: str) -> dict[str, str]:
@@ -25,8 +24,10 @@ def own(text: str) -> dict[str, str]:
 
 
 def with_block(text: str, lines: dict[str, str]) -> str:
-    taken = own(text)
-    return BEGIN + "".join(f"{line}\n" for name, line in lines.items() if name not in taken) + END + BLOCK.sub("", text)
+    """The block comes last, so that it can use the server's secrets, as ${NAME}."""
+    rest, taken = BLOCK.sub("", text), own(text)
+    block = "".join(f"{line}\n" for name, line in lines.items() if name not in taken)
+    return rest + "\n" * (rest[-1:] not in ("", "\n")) + BEGIN + block + END
 
 
 def write(root: Path, text: str) -> None:

@@ -113,7 +113,8 @@ class Server:
         self._save()
 
     def digest_of_settings(self, more: str = "") -> str:
-        return hashlib.sha256((env_file.read(self.root) + more).encode()).hexdigest()
+        values = env_file.values(env_file.read(self.root))
+        return hashlib.sha256(json.dumps([values, more], sort_keys=True).encode()).hexdigest()
 
     @property
     def present(self) -> list[str]:

@@ -115,7 +115,8 @@ def _effort(server: Server, change: Change) -> Effort:
 
 def _needed(server: Server, change: Change) -> Effort:
     needed = decisions.effort({*change.plan.write, *change.code_written}, {*change.plan.remove, *change.code_removed})
-    settled = change.env == env_file.read(server.root) and server.applied == server.digest_of_settings()
+    same = env_file.values(change.env) == env_file.values(env_file.read(server.root))
+    settled = same and server.applied == server.digest_of_settings()
     if needed == Effort.SWITCH and not (settled and services.is_well(Stack(server.root))):
         return Effort.UP
     return needed

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from stackctl import dotenv
 from stackctl.errors import Problem
 from stackkit import settings
+from stackkit.settings.env_file import ENTRY
 
 NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 ADDRESS = re.compile(r"\w[\w.@:/%\[\]-]*", re.ASCII)
@@ -52,19 +53,21 @@ def _parse(name: str, path: Path) -> Target:
         raise Problem("Write DEPLOY_HOST as ssh://server:port to name a port. The folder goes into DEPLOY_FOLDER.")
     if not all(map(WORKER.fullmatch, values.get("DEPLOY_WORKERS", "").split())):
         raise Problem("Write DEPLOY_WORKERS as 'user@one user@two=queue,queue'.")
-    lines = (dotenv.LINE.fullmatch(line) for line in path.read_text("utf-8-sig").splitlines())
+    entries = ENTRY.finditer(path.read_text("utf-8-sig"))
     return Target(
         name,
         host,
         _folder(values.get("DEPLOY_FOLDER") or f"airflow-{name}"),
         workers_in(path),
         values.get("DEPLOY_GATEWAY", ""),
-        {line["name"]: line[0].strip() for line in lines if line and line["name"] not in OWN},
+        {entry["name"]: entry[0].strip() for entry in entries if entry["name"] not in (None, *OWN)},
     )
 
 
 def _is_secret(name: str, value: str) -> bool:
-    has_password = re.search(r'://[^/@]*:[^/@]+@|"password" *:', value)
+    """What stands for a line of the server's .env, as ${NAME}, is none."""
+    value = re.sub(r"\$\{\w+\}", "", value)
+    has_password = re.search(r'://[^/@]*:[^/@]+@|"password" *: *"[^"]', value)
     return bool(has_password or (value and name in settings.ALL and settings.ALL[name].secret))
 
 
