@@ -1,5 +1,8 @@
-"""DAG files for the tests of `stack run`."""
+"""For the tests of `stack run`."""
 
+import os
+import select
+import time
 from textwrap import dedent, indent
 
 HEAD = """\
@@ -16,6 +19,16 @@ import stackkit
 
 with DAG("{name}", **stackkit.daily(first_day="2999-01-01", is_paused_upon_creation=True)) as dag:
 """
+DEBUGGED = """
+@task(retries=0, execution_timeout=timedelta(microseconds=1))
+def count():
+    number = 21
+    breakpoint()
+    number += 1
+    raise ValueError("on purpose")
+
+count()
+"""
 
 
 def write_dag(folder, body, name="orders"):
@@ -25,3 +38,14 @@ def write_dag(folder, body, name="orders"):
 
 def connection(host):
     return {"conn_type": "generic", "host": host} | dict.fromkeys(["port", "login", "password", "schema", "extra"])
+
+
+def read_until(descriptor, text, seconds=300):
+    """What a process has written, up to where `text` shows."""
+    seen, deadline = "", time.monotonic() + seconds
+    while text not in seen:
+        readable = select.select([descriptor], [], [], max(0, deadline - time.monotonic()))[0]
+        more = os.read(descriptor, 65536) if readable else b""
+        assert more, f"{text!r} did not follow:\n{seen}"
+        seen += more.decode(errors="replace")
+    return seen

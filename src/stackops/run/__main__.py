@@ -13,6 +13,7 @@ from bdb import BdbQuit
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from stackkit.airflow_compat.alerts import masked
 from stackops.errors import Problem
 from stackops.run.borrowed import Borrowed
 
@@ -47,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
         sys.breakpointhook = lambda *_, **__: print("Passing a breakpoint. With --pdb the run stops there.")
     began = time.time()
     result = running.run(running.Request(**vars(args)), Borrowed.load())
-    print(terminal.masked(summary(args.dag_id, result, files_written_since(began))))
+    print(summary(args.dag_id, result, files_written_since(began)))
     return 0 if result.ok else 1
 
 
@@ -65,16 +66,10 @@ def summary(dag_id: str, result: "Result", files: list[Path]) -> str:
         elif name in result.returned:
             state += f", returned {result.returned[name]!r}"
         # Masked before it is cut, which could split a secret.
-        lines.append(f"{name:{width}}  {textwrap.shorten(_masked(state), 160, placeholder=' ...')}")
+        lines.append(f"{name:{width}}  {textwrap.shorten(masked(state), 160, placeholder=' ...')}")
     lines += ["", *dict.fromkeys(result.notes), *(f"Wrote {path}" for path in files[:FILES_SHOWN])]
     lines += [f"Wrote {len(files) - FILES_SHOWN} more files."] if files[FILES_SHOWN:] else []
     return "\n".join([*lines, f"{dag_id} {result.period} {'succeeded' if result.ok else 'FAILED'}."])
-
-
-def _masked(text: str) -> str:
-    from stackkit.airflow_compat.alerts import masked
-
-    return masked(text)
 
 
 def main() -> int:

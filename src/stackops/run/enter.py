@@ -22,16 +22,32 @@ FIELDS = ("conn_type", "host", "port", "login", "password", "schema")
 
 
 def borrow(vault: Vault) -> Borrowed:
-    """What production has, or before its first start what it will get."""
-    if not vault.first_start.get("provisional"):
-        with databases.connect(endpoints.metadata_url(vault), what="the metadata database") as metadata:
-            metadata.execute("SET default_transaction_read_only = on")
-            if has_airflow_tables(metadata):
-                return Borrowed(*stored_secrets.read(metadata, vault.history("fernet_key")))
-    declared = applying.declared(vault).items()
-    connections = endpoints.connections(vault) | {name: each for (kind, name), each in declared if kind == "connection"}
-    variables = {name: each["val"] for (kind, name), each in declared if kind == "variable"}
-    return Borrowed({name: _as_stored(fields) for name, fields in connections.items()}, variables)
+    """What production has, and over that what config/airflow_settings.yaml now declares."""
+    borrowed = _stored(vault) or Borrowed(
+        {name: _as_stored(each) for name, each in endpoints.connections(vault).items()}
+    )
+    try:
+        declared = applying.declared(vault)
+    except errors.Problem as problem:  # As for a secret that has come into .env since the last start.
+        print(f"{problem}\nThis run goes on with what the last start applied.")
+        return borrowed
+    for (kind, name), fields in declared.items():
+        if kind == "connection":
+            borrowed.connections[name] = _as_stored(fields)
+        elif kind == "variable":
+            borrowed.variables[name] = fields["val"]
+    return borrowed
+
+
+def _stored(vault: Vault) -> Borrowed | None:
+    """None before the first start."""
+    if vault.first_start.get("provisional"):
+        return None
+    with databases.connect(endpoints.metadata_url(vault), what="the metadata database") as metadata:
+        metadata.execute("SET default_transaction_read_only = on")
+        if not has_airflow_tables(metadata):
+            return None
+        return Borrowed(*stored_secrets.read(metadata, vault.history("fernet_key")))
 
 
 def _as_stored(fields: dict[str, Any]) -> dict[str, Any]:
