@@ -14,6 +14,7 @@ from datetime import UTC, datetime
 import pytest
 
 from stackctl import dotenv
+from stackkit.settings.env_file import OwnVariables
 from stackops.backup import archive, journal, psql, restore, volumes
 from stackops.errors import Problem
 from stackops.secrets import vault as vaults
@@ -106,6 +107,17 @@ def test_a_restore_is_never_finished_without_the_settings_of_its_data(new_machin
     machine.env_file.write_text(str(refusal.value).partition("\n")[2])
     start(machine)
     assert (machine.state(), dotenv.read(machine.env_file)[0]) == (SAVED, THEIRS)
+
+
+@pytest.mark.long
+def test_nor_without_its_own_variables_whose_values_are_not_shown(new_machine):
+    vault = (theirs := new_machine().fill()).vault
+    vault.apply(vault.settings, OwnVariables({"AIRFLOW_CONN_CRM": "hidden"}, {}))
+    vault.save(vaults.PATH)
+    backup, machine = theirs.back_up(), new_machine()
+    kill_restore(machine, backup, restore, "_add_to_env", take_over=["AIRFLOW_CONN_CRM"])
+    with pytest.raises(Problem, match=r"AIRFLOW_CONN_CRM=\(as in the backup's vault.json\)$"):
+        start(machine)
 
 
 def test_an_interrupted_restore_is_not_finished_in_another_database(later, outside):

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import psycopg
 
+from stackkit.settings import env_file
 from stackops import databases, libpq
 from stackops.backup import archive, psql, replacing, volumes
 from stackops.errors import Problem
@@ -33,10 +34,7 @@ class Plan:
     # Another stack's backup brings its identity. The journal counts once the vault has that, so both happen at once.
     stack_id: str
     settings: dict[str, str] = field(default_factory=dict)  # They come with the data, and belong in .env.
-
-    @property
-    def env_lines(self) -> str:
-        return "".join(f"{name}={value}\n" for name, value in self.settings.items())
+    variables: list[str] = field(default_factory=list)  # So do these of the user's own, whose values may be secrets.
 
 
 def path() -> Path:
@@ -115,9 +113,14 @@ def clean_up(vault: Vault) -> None:
 
 def require_settings(vault: Vault) -> None:
     """For a restore that was killed in the instant between its decision and its writing to .env."""
-    plan = unfinished(vault)
-    if plan and any(vault.setting(name) != value for name, value in plan.settings.items()):
-        raise Problem(f"To finish an interrupted restore, put this into .env and start again:\n{plan.env_lines}")
+    if not (plan := unfinished(vault)):
+        return
+    lines = [env_file.line(name, value) for name, value in plan.settings.items() if vault.setting(name) != value]
+    lines += [
+        f"{name}=(as in the backup's vault.json)" for name in plan.variables if name not in vault.all_own_variables
+    ]
+    if lines:
+        raise Problem("\n".join(["To finish an interrupted restore, put this into .env and start again:", *lines]))
 
 
 def finish(vault: Vault) -> None:

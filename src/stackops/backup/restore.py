@@ -70,7 +70,7 @@ def restore(
             # The warehouse holds nothing encrypted, and is no reason to take another stack's identity.
             wanted = merged(backup.vault, current) if "metadata" in parts else current
             plan = _plan(backup, current, wanted, parts, take_over)
-            variables = {name: value for name, value in backup.vault.all_own_variables.items() if name in take_over}
+            variables = {name: backup.vault.all_own_variables[name] for name in plan.variables}
             if plan.settings or variables:
                 wanted.settings |= plan.settings
                 ENV_FILE.open("r+").close()  # If it cannot be written, that shows while nothing has changed.
@@ -154,7 +154,8 @@ def _plan(
     elif backup.manifest["revision"]:
         record = out_of_step.after_both(backup.taken_at)
     taken = {name: backup.vault.setting(name) for name in take_over if name in SETTINGS_OF_THE_DATA}
-    return journal.Plan(backup.folder.name, targets, record, wanted.first_start["id"], taken)
+    variables = [name for name in take_over if name in backup.vault.all_own_variables]
+    return journal.Plan(backup.folder.name, targets, record, wanted.first_start["id"], taken, variables)
 
 
 def _keep_present_state(vault: Vault, parts: Sequence[str]) -> None:
