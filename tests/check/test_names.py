@@ -3,6 +3,7 @@
 import pytest
 from airflow.secrets.base_secrets import BaseSecretsBackend
 
+from stackops.check.known import declared_in
 from support.checking import check, dag, database, sales, unchecked
 
 QUERY = 'SQL(task_id="q", sql="SELECT 1", conn_id={})'.format
@@ -57,6 +58,14 @@ def test_a_pool_may_be_declared(dags):
     folder = dags(a=dag("a", 'names.override(pool="slow")()'))
     assert check(folder, database(declared={"pool": {"slow"}})) == []
     assert unchecked(folder) == "Whether these pools exist: slow. The stack is not running."
+
+
+def test_a_wrong_file_of_declarations_is_a_finding(tmp_path):
+    assert declared_in(tmp_path) == ({"connection": set(), "variable": set(), "pool": set()}, [])
+    (tmp_path / "config").mkdir()
+    (tmp_path / "config/airflow_settings.yaml").write_text("airflow: {pols: []}")
+    _, (finding,) = declared_in(tmp_path)
+    assert finding.file == "config/airflow_settings.yaml" and "Did you mean pools?" in finding.problem
 
 
 def test_a_queue_that_no_worker_serves(dags):

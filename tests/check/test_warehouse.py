@@ -174,16 +174,18 @@ def test_the_command_asks_the_servers_and_json_carries_everything(running, metad
     metadata.session.add_all([Connection("crm", "http"), Variable(key="queue", val="gpu")])
     metadata.session.commit()
     warehouses.write("100_orders.sql", "CRATE TABLE orders ()")
-    tasks = [f'SQL(task_id="{name}", conn_id="{name}", sql="SELECT 1")' for name in ("crm", "erp")]
+    (config := dags().parent / "config").mkdir()
+    (config / "airflow_settings.yaml").write_text("airflow: {connections: [{conn_id: new, conn_uri: '${SECRET}'}]}")
+    tasks = [f'SQL(task_id="{name}", conn_id="{name}", sql="SELECT 1")' for name in ("crm", "new", "erp")]
     tasks += [f"names.override(queue={queue})()" for queue in ('Variable.get("queue")', '"mine"', '"nobodys"')]
-    done = command(dags(a=source(), b=dag("b", ", ".join(tasks))), "--json", "--queues=default,mine", **running)
+    done = command(dags(a=source(), b=dag("b", ", ".join(tasks))), "--json", WORKER_QUEUES="default,mine", **running)
     assert done.returncode == 1, done.stderr
     result = json.loads(done.stdout)
     found = [(each["kind"], each["task"]) for each in result["findings"]]
     assert found == [("connection", "erp"), ("queue", "names__2"), ("migration", None)]
     assert [each["kind"] for each in result["unchecked"]] == ["source"]
 
-    done = command(dags(), "--queues=default,mine")
+    done = command(dags())
     assert done.returncode == 0, done.stdout
     assert "Not checked:\n  dags/b.py: Whether it loads" in done.stdout
 

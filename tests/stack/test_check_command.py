@@ -27,6 +27,7 @@ from stackkit import Column, Source, daily
 Variable.get("checked_at_the_top")
 with DAG("checked", **daily(first_day="2200-01-01"), is_paused_upon_creation=True):
     SQL(task_id="right", conn_id="warehouse", sql="SELECT 1", queue="heavy")
+    SQL(task_id="early", conn_id="warehouse", sql="SELECT 1", queue="to_come")
     SQL(task_id="wrong", conn_id="warehose", sql="gone.sql", pool="no_pool", queue="no_queue")
     Source("checked", "/checked_%Y-%m-%d.csv", [Column("A", "amont")], table="checked", partition="day").load()
 """
@@ -38,8 +39,8 @@ def add_wrong_pipeline(deployment):
     (folder.parent / "checked_dag.py").write_text(WRONG)
 
 
-def result_of(deployment):
-    done = deployment.cli("check", "--json", check=False)
+def result_of(deployment, *options):
+    done = deployment.cli("check", "--json", *options, check=False)
     assert done.stdout.startswith("{"), done.stdout + done.stderr
     return json.loads(done.stdout)
 
@@ -49,7 +50,7 @@ def test_on_a_running_stack_it_leaves_nothing_unchecked(stack):
     stack.api.post("/variables", {"key": "checked_at_the_top", "value": "yes"})
     add_wrong_pipeline(stack)
     try:
-        result = result_of(stack)
+        result = result_of(stack, "--queues=to_come")
     finally:
         shutil.rmtree(stack.dags / "checked")
         stack.api.request("DELETE", "/variables/checked_at_the_top")

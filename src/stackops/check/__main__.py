@@ -13,7 +13,6 @@ from typing import BinaryIO
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m stackops.check", description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, help="default: Airflow's dags_folder")
-    parser.add_argument("--queues", help="those that the stack's own workers serve (default: WORKER_QUEUES)")
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true")
     output.add_argument("--imports-only", action="store_true", help="report only the files that do not load")
@@ -39,15 +38,18 @@ def run(args: argparse.Namespace, output: BinaryIO, errors: BinaryIO) -> int:
     from stackops.airflow_compat import dag_files
     from stackops.check import drawing, parsing, queues
     from stackops.check.findings import Finding, Unchecked, summary
-    from stackops.check.known import Known
+    from stackops.check.known import Known, declared_in
     from stackops.check.mistakes import examine
     from stackops.pipelines.outline import no_such_dag
 
-    path = (args.folder or Path(conf.get("core", "dags_folder"))).resolve()
-    database, own_queues = dag_files.database_facts(), (args.queues or settings.get("WORKER_QUEUES")).split(",")
-    known = Known(database, {}, own_queues, queues.served() if database else None)
-    folder = parsing.read(path, known)
-    results = [*folder.import_errors, *folder.unchecked] if args.imports_only else list(examine(folder, known))
+    given = args.folder or Path(conf.get("core", "dags_folder"))  # On a server of `stack deploy`, a link.
+    names, of_that_file = declared_in(given.absolute().parent)
+    database = dag_files.database_facts()
+    known = Known(database, names, settings.get("WORKER_QUEUES").split(","), queues.served() if database else None)
+    folder = parsing.read(given.resolve(), known)
+    results: list[Finding | Unchecked] = [*folder.import_errors, *folder.unchecked]
+    if not args.imports_only:
+        results = [*of_that_file, *examine(folder, known)]
     findings = [each for each in results if isinstance(each, Finding)]
     unchecked = list(dict.fromkeys(each for each in results if isinstance(each, Unchecked)))
     report = summary(findings, unchecked, len(folder.dags))

@@ -2,9 +2,13 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from stackkit import settings
 from stackops.airflow_compat.dag_files import DatabaseFacts
+from stackops.check.findings import Finding
+from stackops.declared import file
+from stackops.errors import Problem
 
 
 @dataclass(frozen=True)
@@ -17,3 +21,11 @@ class Known:
 
     def declares(self, kind: str, name: str) -> bool:
         return name in self.declared.get(kind, ())
+
+
+def declared_in(deployment: Path) -> tuple[dict[str, set[str]], list[Finding]]:
+    try:
+        return file.names(deployment / file.NAME), []
+    except Problem as problem:
+        fix = "Correct the file. Until then, nothing in it counts as declared."
+        return {}, [Finding("settings", file.NAME, None, None, str(problem), fix)]
