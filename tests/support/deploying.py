@@ -40,7 +40,7 @@ def pretend(replace=setattr):
             file.write(f"{event}\n")
 
     @contextlib.contextmanager
-    def tried(root, stage, *, only_code, only_imports):
+    def tried(root, stage, *, only_code, only_imports, queues):
         note(root, "check" if only_code else "build")
         if (stage / "dags/BROKEN").exists():
             raise Problem("`stack check` fails on the server.")

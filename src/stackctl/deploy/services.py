@@ -70,28 +70,29 @@ def built(root: Path, stage: Path, *, worker: bool = False) -> Iterator[Stack]:
 
 
 @contextmanager
-def tried(root: Path, stage: Path, *, only_code: bool, only_imports: bool) -> Iterator[Trial]:
+def tried(root: Path, stage: Path, *, only_code: bool, only_imports: bool, queues: str) -> Iterator[Trial]:
     """Raises if the staged commit would not work. The images' layers stay in the cache until this ends."""
     if only_code:
-        yield Trial(_check(Stack(stage), only_imports), new_image=False)
+        yield Trial(_check(Stack(stage), only_imports, queues), new_image=False)
         return
     preparing.check(Stack(stage))
     with built(root, stage) as new:
         with backups.postgres_running(new) if has_data(new) else nullcontext():
             rehearsal.rehearse(new, airflow=True, dags=False)
-            dags = _check(new, only_imports)
+            dags = _check(new, only_imports, queues)
         yield Trial(dags, bool(starting.image_changes(new)))
 
 
-def _check(new: Stack, only_imports: bool) -> list[str]:
+def _check(new: Stack, only_imports: bool, queues: str) -> list[str]:
+    """`queues` are those of the target's remote workers, which may join only with this commit."""
     print("Checking the DAGs")
     environment = os.environ | new.overrides
-    done = command(new.root, "check", "--json", env=environment, capture_output=True)
+    done = command(new.root, "check", f"--queues={queues}", "--json", env=environment, capture_output=True)
     with suppress(ValueError):
         result = json.loads(done.stdout)
         if not done.returncode or (only_imports and all(each["kind"] != "import" for each in result["findings"])):
             return list(result["dags"])
-    command(new.root, "check", env=environment)  # Again, in words.
+    command(new.root, "check", f"--queues={queues}", env=environment)  # Again, in words.
     raise Problem("`stack check` fails on the server.")
 
 

@@ -74,7 +74,8 @@ class Move:
                 self.stack_lock.callback(os.close, self.stack.lock())
                 stage = trial.enter_context(self.server.staged(self.release, self.change))
                 options = {"only_code": self.effort == Effort.SWITCH, "only_imports": self.going_back}
-                result = trial.enter_context(services.tried(self.server.root, stage, **options))
+                queues = ",".join(self.workers.target.workers.values())
+                result = trial.enter_context(services.tried(self.server.root, stage, queues=queues, **options))
                 self.release.dags, self.new_image = result.dags, result.new_image
                 self.workers.prepare(self.change.env)
             yield
