@@ -18,6 +18,7 @@ COMMON_IN_DAGS = [
     "airflow.providers.standard.operators.bash",
     "airflow.providers.standard.operators.empty",
     "stackkit.databricks",
+    "stackkit.fingerprints",
 ]
 
 

@@ -10,7 +10,7 @@ from support.isolation import ROOT
 PUBLIC = re.compile(
     r"""airflow\.(
         sdk\.\w+ | sdk\.(exceptions|bases|serde|module_loading)\..+
-      | (providers|timetables|triggers\.base|listeners|configuration|exceptions|utils\.state|utils\.types)\..+
+      | (providers|timetables|triggers\.base|listeners|policies|configuration|exceptions|utils\.state|utils\.types)\..+
       | plugins_manager\.AirflowPlugin
     )""",
     re.VERBOSE,

@@ -129,7 +129,7 @@ def test_the_stored_dags_and_their_files(sales):
     assert stored_dags.serialized_dag(sales.session, row.serialized_id).task_ids == ["load"]
     assert stored_dags.a_dag_has_just_appeared(sales.session)
     for _ in range(2):
-        stored_dags.request_parsing(sales.session, stored_dags.working_files(sales.session))
+        stored_dags.request_parsing(sales.session, set(stored_dags.files_by_dag(sales.session).values()))
         sales.session.commit()
     assert sales.sql("SELECT relative_fileloc FROM dag_priority_parsing_request") == [("sales.py",)]
     assert stored_dags.broken_files(sales.session) == set()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stackops.pipelines import findings, records, tracker
+from stackops.pipelines import findings, records, repeats, states, tracker
 from stackops.pipelines.graph import Graph
 from support.pipelines_model import World
 
@@ -14,8 +14,9 @@ def live(seed):
 
     def no_wrong_period_is_done():
         right = world.right()
-        wrong = [place for place, state in world.states().items() if state.state == "done" and place not in right]
-        assert not wrong, f"Seed {seed}: {wrong[0]} is wrong and done after {story}"
+        for place in [place for place, state in world.states().items() if state.state == "done"]:
+            assert place in right, f"Seed {seed}: {place} is wrong and done after {story}"
+            assert world.shows_as_outdated(place) == world.ran_other_code(place), f"Seed {seed}: {place} after {story}"
 
     for place in world.places:
         world.queue(place)
@@ -40,7 +41,10 @@ def live(seed):
     at_rest = world.states()
     links = [link for dag in world.outlines.values() for link in dag.links.values()]
     all_followed = all(link.follow and not link.follow_seconds for link in links)
+    reached = world.right(same=lambda then, now: then == now)
     for place, state in at_rest.items():
+        if all_followed and state.state == "done" and "mark" not in story:
+            assert place in reached, f"Seed {seed}: a person's Clear has not reached {place} after {story}"
         allowed = ["done", "marked"] + ["stale"] * (not all_followed)
         assert state.state in allowed, f"Seed {seed}: {place} is {state} after {story}"
         assert not state.will_rerun, f"Seed {seed}: {place} is {state} after {story}"
@@ -64,6 +68,7 @@ def test_a_thousand_histories(hundred):
         live(seed)
 
 
+THROUGHOUT, LEFT = repeats.Unchanged.throughout, repeats._left
 FAULTS = {
     "readers are not told": (tracker.Tracker, "_tell_readers", lambda *_: None),
     "a run is taken to have read at its end": (records.Run, "read_at", lambda run, *_: run.ended or run.queued),
@@ -71,6 +76,13 @@ FAULTS = {
     "a deleted run is taken not to have run": (tracker.Tracker, "worked_unseen", lambda *_: None),
     "windows are ignored": (Graph, "_window", lambda *_: None),
     "an absent DAG is not noticed": (Graph, "_basis", lambda *_: []),
+    "a digest vouches for any time": (repeats.Unchanged, "throughout", lambda self, *_: bool(self.by_task)),
+    "only a reader's start counts": (repeats.Unchanged, "throughout", lambda self, at, _: THROUGHOUT(self, at, at)),
+    "any digest will do": (repeats, "_left", lambda run, task: LEFT(run, task)[: len(repeats.DIGEST)]),
+    "a task with no digest is ignored": (repeats, "_left", lambda run, task: LEFT(run, task) or repeats.NO_WORK),
+    "a Clear stops at the second DAG": (tracker, "forced_inputs", lambda *_: ()),
+    "a Clear during a re-run is missed": (states, "forced_inputs", lambda *_: ()),
+    "code goes with its XCom": (records, "_remembered", lambda _, task: task),
 }
 
 

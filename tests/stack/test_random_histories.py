@@ -29,6 +29,11 @@ def unless_the_run_has_moved_on():
         assert error.status in (404, 409), error
 
 
+def only_outdated(period):
+    """The edits here change no figure, so that is no excuse for a wrong one."""
+    return period["state"] == "outdated" and ". " not in period["reason"]
+
+
 class History:
     """Each event is a method. They act on a copy of figure_dags.py."""
 
@@ -137,7 +142,7 @@ class History:
 
     def assert_no_wrong_figure_is_done(self):
         before = self.figures.values()
-        admitted = {(each["dag_id"], each["day"]) for each in self.not_right()}
+        admitted = {(each["dag_id"], each["day"]) for each in self.not_right() if not only_outdated(each)}
         # Only a figure that stood still meanwhile can be held against its state.
         steady = {key: pair for key, pair in self.figures.values().items() if before.get(key) == pair}
         self.compared += len(steady)
@@ -173,6 +178,8 @@ def test_a_random_history(stack, seed, day_count, events):
 
         wait_until(figures.all_loaded, "the last corrections", timeout=240, interval=1)
         history.settle()
+        for dag_id in figures.dags:
+            stack.api.post("/harmless", {"dag_id": dag_id, "every_change": True}, prefix="/stackkit")
         history.assert_no_wrong_figure_is_done()
         assert history.compared > len(events) * len(days)
         assert all(each["reason"] for each in history.not_right())

@@ -51,6 +51,7 @@ class Cli:
     def __call__(self, *words):
         """Gives `code`, `out` and `err`."""
         refusal = ""
+        self.capsys.readouterr()  # What the services have logged.
         try:
             args = parser().parse_args(words)
             code = args.run(args, self)

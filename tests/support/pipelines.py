@@ -35,6 +35,8 @@ class Pipelines:
         self.slow = set()  # (dag_id, label): the tasks of that period stay running.
         self.executed = []  # (dag_id, label) of each run that has ended, in order.
         self.on_task = lambda dag_id, period, task_id: None
+        self.facts = lambda dag_id, period, task_id: None  # What a task records.
+        self.code_on_worker = {}  # By DAG, the versions that its tasks report, if not that of the stored DAG.
         self.forbidden = set()  # (method, dag_id): what the user of `client` may not do with runs.
         run_history.index_changes(self.session)
         self.session.commit()
@@ -47,6 +49,13 @@ class Pipelines:
     def add(self, *dags, paused=False):
         self.metadata.add_dag(*dags, paused=paused)
         self.metadata.sql("UPDATE dag_version SET created_at = created_at - interval '1 minute'")
+
+    def add_with_code(self, dag, **files):
+        """With a fingerprint, as in `query="v1"`."""
+        from stackkit.code_versions import KEY
+
+        dag.default_args = {**dag.default_args, KEY: {f"dags/{name}.sql": text for name, text in files.items()}}
+        self.add(dag)
 
     @contextlib.contextmanager
     def view(self):
@@ -193,12 +202,14 @@ class Pipelines:
         return True
 
     def _execute(self, task, operator, name, period):
+        from stackkit import facts
         from stackkit.links.link import Link
 
         if task.state == "scheduled":
             task.state, task.end_date = "running", None
             task.start_date = task.queued_dttm = datetime.now(UTC)
             self._log("running", dag_id=task.dag_id, run_id=task.run_id, logical_date=period.logical_date)
+            self._report_code(task, operator)
         if (link := Link.of_task(operator)) is not None:
             question = {"dag_id": task.dag_id, "run_id": task.run_id, "task_id": task.task_id, "link": link.to_json()}
             verdict = self.client().post("/links/look", json=[question]).raise_for_status().json()[0]["verdict"]
@@ -209,9 +220,28 @@ class Pipelines:
             return
         elif (state := "failed" if name in self.failing else "success") == "success":
             self.on_task(task.dag_id, period, task.task_id)
+            if recorded := self.facts(task.dag_id, period, task.task_id):
+                self._push(task, facts.KEY, recorded)
         task.state, task.end_date = state, None if state == "deferred" else datetime.now(UTC)
         names = ("dag_id", "run_id", "task_id", "map_index", "try_number")
         self._log(state, **{each: getattr(task, each) for each in names})
+
+    def _report_code(self, task, operator):
+        from stackkit.code_versions import KEY, files_of, version_of
+
+        its_own = "dag_id = %s AND run_id = %s AND task_id = %s"
+        self.metadata.sql(f"DELETE FROM xcom WHERE {its_own}", [task.dag_id, task.run_id, task.task_id])
+        if (stored := version_of(files_of(operator.dag))) and not task.operator.endswith("Sensor"):
+            for version in self.code_on_worker.get(task.dag_id, [stored]):
+                self._push(task, f"{KEY}_{version}", str(task.id))
+
+    def _push(self, task, key, value):
+        """As the route that workers call does it."""
+        from airflow.models.xcom import XComModel
+
+        names = {each: getattr(task, each) for each in ("dag_id", "run_id", "task_id", "map_index")}
+        XComModel.set(key=key, value=value, serialize=False, session=self.session, **names)
+        self.session.commit()
 
     def _log(self, event, **fields):
         from airflow.models import Log

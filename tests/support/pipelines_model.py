@@ -1,19 +1,24 @@
 """A pretended Airflow around the real core, and a judge that knows what every run truly read.
 
-The judge works from dates and from versions of data alone. It uses nothing of the core but the schedules' periods.
+The judge works from dates and from the data alone. It uses nothing of the core but the schedules' periods.
+A task's output is one of very few values, so that a re-run often gives the same digest, and A, B, A comes about.
+While a task runs, and after it has failed, its output is garbage.
 """
 
 import random
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import cache
+from typing import NamedTuple
+from zlib import crc32
 
 from stackkit.links.link import Kind, Link, Verdict
 from stackkit.periods import Cadence
+from stackops.pipelines.code import alike
 from stackops.pipelines.findings import Clock
 from stackops.pipelines.graph import Graph
 from stackops.pipelines.outline import DagOutline
-from stackops.pipelines.records import Read, Run, Task
+from stackops.pipelines.records import Read, Run, Task, Why
 from stackops.pipelines.tracker import NO_ROW, Tracker
 
 DAY = timedelta(days=1)
@@ -22,6 +27,7 @@ DAILY = [Cadence("0 0 * * *"), Cadence("0 6 * * *", "Europe/Berlin")]
 CALENDARS = [*DAILY, *DAILY, Cadence("0 0 * * 1-5"), Cadence("0 0 * * 1"), Cadence("0 0 1 * *")]
 WINDOWS = [None, None, 2 * 86400, 4 * 86400, "week", "month", "all"]
 NOT_STARTED = Task(("none",))
+LAST_TASK = "~last"  # Some DAGs have it after their work. A link to the work does not read it.
 
 
 @cache
@@ -59,11 +65,12 @@ def random_dags(chance):
         past = chance.choice([None, None, None, "link", "depends_on_past"])
         if past == "link":
             links["wait_own"] = Link(name, offset_seconds=-86400)
-        outlines[name] = outline(name, cadence, links, "work", past == "depends_on_past")
+        outlines[name] = outline(name, cadence, links, "work", past == "depends_on_past", chance.random() < 0.4)
     return outlines
 
 
-def outline(name, cadence, links, work, depends_on_past):
+def outline(name, cadence, links, work, depends_on_past, has_last_task, code=0):
+    last = [LAST_TASK] * has_last_task
     return DagOutline(
         name,
         cadence,
@@ -71,12 +78,28 @@ def outline(name, cadence, links, work, depends_on_past):
         first_day=FIRST,
         catches_up=True,
         business_days=True,
-        tasks=frozenset([*links, work]),
-        leaves=frozenset([work]),
+        tasks=frozenset([*links, work, *last]),
+        leaves=frozenset(last or [work]),
         links=links,
-        tasks_after={task: frozenset([work]) for task in links},
+        tasks_after={task: frozenset([work, *last]) for task in links} | {work: frozenset(last)},
         depends_on_past=frozenset([work] * depends_on_past),
+        parents={work: frozenset(links), LAST_TASK: frozenset([work])},
+        files={"dag.py": code},
     )
+
+
+def working_tasks(dag):
+    return sorted(dag.tasks - dag.links.keys())
+
+
+def outputs_of(dag):
+    """Numbers, which outlast a rename."""
+    return range(len(working_tasks(dag)))
+
+
+class Data(NamedTuple):
+    value: object  # Its digest.
+    person: float = 0  # When a person last cleared it, or what it was made from.
 
 
 @dataclass
@@ -102,7 +125,12 @@ class World:
         self.graph = Graph(dict(self.outlines))
         self.runs, self.touched, self.deleted_work = {}, set(), {}  # Airflow's tables.
         self.memory, self.signatures, self.requests, self.keeper_up = Memory(), {}, set(), True
-        self.version, self.saw, self.reading, self.accepted = {}, {}, {}, set()  # The truth.
+        self.slow = None  # The place whose task does not end.
+        self.asked_by_person, self.harmless = set(), {name: [] for name in self.outlines}
+        self.digests = {(name, part) for name in self.outlines for part in (0, 1) if self.chance.random() < 0.8}
+        # The truth. An output is a place and the number of a task.
+        self.files, self.cleared, self.began = {}, {}, {}  # By place.
+        self.data, self.saw, self.reading, self.made_by, self.accepted = {}, {}, {}, {}, set()  # By output.
         self.places = [(name, each) for name in self.outlines for each in periods_of(self.outlines[name].cadence)]
         self.places = [place for place in self.places if self.is_complete(*place)]
         self._look = None
@@ -144,13 +172,12 @@ class World:
     def keep(self, start=True):
         tracker, started = self.look(), False
         for place in self.places if start else ():
-            record, state = tracker.row(*place)
-            if state.ready and place[0] not in self.paused | self.absent:
-                self.queue(place)
+            if tracker.row(*place).state.ready and place[0] not in self.paused | self.absent:
+                self.queue(place, by_person=(by_person := place in self.asked_by_person))
                 self.requests.discard(place)
-                tracker.put(
-                    *place, replace(record, active=replace(self.runs[place], restarted=self.now), requested=False)
-                )
+                self.asked_by_person.discard(place)
+                run = replace(self.runs[place], restarted=self.now, tasks={}, reads={})
+                tracker.restart(place, run, Why("", ""), by_person=by_person)
                 tracker.settle()
                 started = True
         self.memory.rows.update(tracker.changed)
@@ -164,20 +191,20 @@ class World:
         self.runs[place], self._look = run, None
         self.touched.add(place)
 
-    def queue(self, place, only=None):
+    def queue(self, place, only=None, by_person=True):
         old, now = self.runs.get(place), self.tick()
+        self.cleared[place] = now if by_person else 0
         kept = {name: task for name, task in old.tasks.items() if name != only} if only else {}
         tasks = {name: kept.get(name, NOT_STARTED) for name in self.outlines[place[0]].tasks}
-        self.put(
-            place, Run(old.run_id if old else f"run {now}", "queued", now, tasks=tasks, reads=old.reads if old else {})
-        )
+        run_id, reads = (old.run_id, old.reads) if old else (f"run {now}", {})
+        self.put(place, Run(run_id, "queued", now, tasks=tasks, reads=reads, attempt=str(now)))
 
     def advance(self, place):
         """One step of one run. Returns whether it moved."""
         run, dag = self.runs[place], self.outlines[place[0]]
         if run.finished or place[0] in self.paused | self.absent:
             return False
-        [work], tracker = dag.leaves, self.look(settled=False)
+        tracker = self.look(settled=False)
         tasks, reads = {name: run.tasks.get(name, NOT_STARTED) for name in dag.tasks}, dict(run.reads)
         now, waiting = self.now + 0.5, False
         for name, link in dag.all_links:
@@ -189,29 +216,53 @@ class World:
                 reads[name] = Read(link.upstream, verdict, now)
                 if verdict != Verdict.WAITING:
                     state = {Verdict.PASSED: "success", Verdict.SKIPPED: "skipped"}.get(verdict, "failed")
-                    tasks[name] = Task((state,), None if state == "skipped" else now, now)
+                    tasks[name] = Task((state,), None if state == "skipped" else now, now, idle=True)
         run = replace(run, state="running", tasks=tasks, reads=reads)
         links, now = run.states(dag.links), self.tick()
         if "none" in links or waiting:
             moved = tasks != self.runs[place].tasks
             self.put(place, run)
             return moved
-        if tasks[work] == NOT_STARTED and links - {"success"}:
-            tasks[work] = Task(("upstream_failed" if "failed" in links else "skipped",), None, now)
-        elif tasks[work] == NOT_STARTED:
-            tasks[work] = Task(("running",))
-            self.reading[place] = now, {each: self.version.get(each) for each in self.inputs(place)}
-        elif tasks[work].states == ("running",):
-            began, saw = self.reading[place]
-            tasks[work] = Task(("failed" if place in self.failing else "success",), began, now)
-            if place not in self.failing:
-                self.version[place], self.saw[place] = now, saw
-                self.accepted.discard(place)
+        before = links
+        for part, name in enumerate(working_tasks(dag)):
+            if tasks[name] == NOT_STARTED and before - {"success"}:
+                tasks[name] = Task(("upstream_failed" if before - {"success", "skipped"} else "skipped",), None, now)
+            elif tasks[name] == NOT_STARTED:
+                tasks[name] = self.begin((place, part))
+            elif tasks[name].states == ("running",) and place == self.slow:
+                return False
+            elif tasks[name].states == ("running",):
+                tasks[name] = self.end((place, part), tasks[name])
+            else:
+                before = {*tasks[name].states}
+                continue
+            break
         else:
-            state = tasks[work].states[0].removeprefix("upstream_")
+            state = min(before).removeprefix("upstream_")
             run = replace(run, state="success" if state == "skipped" and run.has_marks else state, ended=now)
         self.put(place, run)
         return True
+
+    def begin(self, output):
+        place, dag = output[0], self.outlines[output[0][0]]
+        self.began[place], self.made_by[output] = self.now, dag.code
+        self.reading[output] = self.now, self.read(place)
+        self.data[output], self.saw[output] = self.data.get(output, Data(0))._replace(value=f"half at {self.now}"), None
+        return Task(("running",), code=(dag.code,))
+
+    def end(self, output, task):
+        (place, part), (began, saw) = output, self.reading[output]
+        if place in self.failing:
+            return Task(("failed",), began, self.now, code=task.code)
+        written = {each for each in saw if self.reading.get(each, [0])[0] > began or self.data.get(each) != saw[each]}
+        saw = saw | dict.fromkeys(written, "a mixture")
+        read = [data for data in saw.values() if isinstance(data, Data)]
+        value = crc32(repr([part, self.files.get(place), task.code, [data.value for data in read]]).encode()) % 7 % 2
+        person = max(self.cleared[place], self.data[output].person, *(data.person for data in read))
+        self.data[output], self.saw[output] = Data(value, person), saw
+        self.accepted.discard(output)
+        facts = {"digest": value} if (place[0], part) in self.digests else {}
+        return Task(("success",), began, self.now, code=task.code, facts=facts)
 
     def rest(self):
         for _ in range(200):
@@ -227,7 +278,8 @@ class World:
 
     def happen(self):
         place = self.chance.choice(self.places)
-        events = [self.correct] * 3 + [self.clear] * 2 + [self.work] * 8 + [self.round] * 5
+        events = [self.correct] * 5 + [self.clear] * 2 + [self.work] * 8 + [self.round] * 6 + [self.calm]
+        events += [self.rerun, self.edit, self.declare_harmless, self.clean_xcoms, self.linger, self.cut_in]
         events += [self.mark, self.delete, self.pause, self.rename, self.vanish, self.clean, self.restart, self.fail]
         event = self.chance.choice(events)
         self.tick()
@@ -235,7 +287,57 @@ class World:
         return event.__name__
 
     def correct(self, place):
-        self.requests.add(("a", self.chance.choice(periods_of(self.outlines["a"].cadence))))
+        place = "a", self.chance.choice(periods_of(self.outlines["a"].cadence)[:3])
+        self.files[place] = self.chance.choice("AB")
+        self.requests.add(place)
+
+    def rerun(self, place):
+        self.requests.add(place)
+        self.asked_by_person.add(place)
+
+    def linger(self, place):
+        """It is at work for a long time, during which what it reads is corrected."""
+        self.slow = place
+        self.clear(place)
+        while place in self.runs and self.advance(place):
+            pass
+        self.correct(place)
+        self.calm(place)
+        self.slow = None
+
+    def cut_in(self, place):
+        """A person clears a period just as the keeper has started its readers."""
+        self.correct(place)
+        self.round(place)
+        for each in [each for each, run in self.runs.items() if each[0] == "a" and not run.finished]:
+            while self.advance(each):
+                pass
+            self.round(place)
+            self.clear(each)
+
+    def calm(self, _):
+        if self.keeper_up:
+            self.rest()
+
+    def edit(self, place):
+        """Of a helper or a query. With so few versions, many an edit is taken back."""
+        before = self.states()
+        self.outlines[place[0]] = replace(self.outlines[place[0]], files={"dag.py": self.chance.randrange(3)})
+        self.edited()
+        self.tick()
+        assert self.states() == before, "An edit must start nothing and hold up nothing."
+
+    def declare_harmless(self, place):
+        earlier = replace(self.outlines[place[0]], files={"dag.py": self.chance.randrange(3)})
+        self.harmless[place[0]].append((earlier.code, self.outlines[place[0]].code))
+
+    def clean_xcoms(self, _):
+        if self.keeper_up:
+            self.keep(start=False)
+            for place, run in self.runs.items():
+                if run.finished and place[0] not in self.absent:
+                    tasks = {name: task._replace(code=(), facts={}) for name, task in run.tasks.items()}
+                    self.runs[place] = replace(run, tasks=tasks)
 
     def clear(self, place):
         if (run := self.runs.get(place)) and run.finished and place[0] not in self.absent:
@@ -262,7 +364,7 @@ class World:
                     name: Task(("skipped",), None, self.now, True) for name, task in run.tasks.items() if not task.ended
                 }
                 self.put(place, replace(run, state="success", ended=self.now, marked=True, tasks={**run.tasks, **left}))
-                self.accepted.add(place)
+                self.accepted |= {(place, 0), (place, 1)}
 
     def delete(self, place):
         if self.chance.random() < 0.3:  # It runs again and is deleted, all before the keeper looks.
@@ -271,8 +373,8 @@ class World:
                 pass
         else:
             place = self.chance.choice([place, *(each for each, run in self.runs.items() if not run.finished)])
-        if self.runs.pop(place, None) and place in self.reading:
-            self.deleted_work[place] = self.reading[place][0]
+        if self.runs.pop(place, None) and place in self.began:
+            self.deleted_work[place] = self.began[place]
 
     def pause(self, place):
         self.paused ^= {place[0]}
@@ -291,9 +393,8 @@ class World:
                 task + "'" * own: replace(link, tasks=(new,)) if link.tasks and link.upstream == place[0] else link
                 for task, link in dag.links.items()
             }
-            self.outlines[name] = outline(
-                name, dag.cadence, links, new if own else min(dag.leaves), bool(dag.depends_on_past)
-            )
+            shape = bool(dag.depends_on_past), LAST_TASK in dag.tasks, dag.files["dag.py"]
+            self.outlines[name] = outline(name, dag.cadence, links, new if own else working_tasks(dag)[0], *shape)
         self.edited()
 
     def clean(self, _):
@@ -312,25 +413,40 @@ class World:
 
     # ---- The judge ----
 
-    def inputs(self, place):
+    def read(self, place):
         dag = self.outlines[place[0]]
-        return [
-            (link.upstream, each)
+        return {
+            (output := ((link.upstream, each), part)): self.data.get(output)
             for _, link in dag.all_links
             for each in truly_read(dag.cadence, place[1], self.outlines[link.upstream].cadence, replace(link, tasks=()))
-        ]
+            for part in ([0] if link.tasks else outputs_of(self.outlines[link.upstream]))
+        }
 
-    def right(self):
+    def right(self, same=lambda then, now: then.value == now.value):
         """The periods that hold what they would if all were computed now. To its readers, a mark vouches for one."""
         found = set()
+
+        def is_right(output, then):
+            now = self.data.get(output)
+            unchanged = same(then, now) if isinstance(then, Data) else then == now
+            return unchanged and (output in found or output in self.accepted)
+
         for place in self.places:
-            saw = self.saw.get(place)
-            if saw is not None and all(
-                self.version.get(each) == version and (each in found or each in self.accepted)
-                for each, version in saw.items()
-            ):
-                found.add(place)
-        return found
+            for part in outputs_of(self.outlines[place[0]]):
+                if (saw := self.saw.get((place, part))) is not None and all(is_right(*each) for each in saw.items()):
+                    found.add((place, part))
+        return {each for each in self.places if all((each, n) in found for n in outputs_of(self.outlines[each[0]]))}
+
+    def ran_other_code(self, place):
+        dag = self.outlines[place[0]]
+        return not self.current(dag).issuperset(self.made_by[place, part] for part in outputs_of(dag))
+
+    def shows_as_outdated(self, place):
+        record, state = self.look().row(*place)
+        return not self.current(self.outlines[place[0]]).issuperset(state.with_run(record.run).code)
+
+    def current(self, dag):
+        return alike(dag.code, self.harmless[dag.dag_id])
 
     def states(self):
         tracker = self.look()

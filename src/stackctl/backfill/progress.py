@@ -15,6 +15,7 @@ MARKS = {
     "running": ">",
     "waiting": "w",
     "stale": "~",
+    "outdated": "o",
     "queued": ".",
     "missing": "_",
     "held": "!",

@@ -63,6 +63,7 @@ def result(api: Api, plan: Plan) -> dict[str, Any]:
     others = [(name, each) for name, each in periods if each["state"] not in ("done", "skipped", "failed")]
     # A link may choose not to follow. But a day that was asked for must not be left wrong.
     left_wrong = any(each["state"] in ("stale", "missing") and each["role"] != "follows" for _, each in others)
+    left_wrong |= any(each["outdated"] and each["role"] == "run" for _, each in others)  # It was edited meanwhile.
     return {
         "ok": plan["status"] == "done" and not failures and not left_wrong,
         "dags": [
@@ -100,8 +101,10 @@ def result_text(outcome: dict[str, Any]) -> str:
             lines.append(f"{where}: {failure['reason']}")
     for each in outcome["not_right"]:
         lines.append(f"{each['state'].upper()} {each['dag_id']} {each['period']}: {each['reason']}")
-    if any(each["state"] == "stale" for each in outcome["not_right"]):
-        lines.append("To run stale periods, use: scripts/stack backfill DAG --stale")
+    if states := [
+        word for word in ("stale", "outdated") if any(each["state"] == word for each in outcome["not_right"])
+    ]:
+        lines.append(f"To run {' and '.join(states)} periods, use: scripts/stack backfill DAG --stale")
     for dag in outcome["dags"]:
         counts = Counter(dag["periods"].values())
         summary = ", ".join(f"{count} {state}" for state, count in counts.most_common())

@@ -30,7 +30,9 @@ def register(subparsers: Any) -> None:
     parser.add_argument("--upstream", action="store_true", help="also the DAGs that it waits for")
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--rerun", action="store_true", help="finished days too, not only missing and failed ones")
-    which.add_argument("--stale", action="store_true", help="the stale days; without --from and --to, all of them")
+    which.add_argument(
+        "--stale", action="store_true", help="the stale and outdated days; without --from and --to, all of them"
+    )
     parser.add_argument("--conf", type=_json_object, metavar="JSON", help="the conf for the runs of DAG")
     parser.add_argument("--dry-run", action="store_true", help="show what would run")
     parser.add_argument("--cancel", action="store_true", help="cancel the backfills that are running for these DAGs")

@@ -41,4 +41,10 @@ def _lines(periods: list[Period], problems: dict[str, list[str]]) -> list[str]:
         outlook = " (will run again by itself)" if will_rerun and state == "stale" else ""
         lines.append(f"{dag_id} {ranges(group)} {state}{outlook}: {reason}".removesuffix(": "))
     left = dict.fromkeys(each["dag_id"] for each in periods if each["state"] == "stale" and not each["will_rerun"])
-    return lines + [f"To run the stale periods of {name}: scripts/stack backfill {name} --stale" for name in left]
+    lines += [f"To run the stale periods of {name}: scripts/stack backfill {name} --stale" for name in left]
+    for name in dict.fromkeys(each["dag_id"] for each in periods if each["state"] == "outdated"):
+        lines += [
+            f"To run the outdated periods of {name}: scripts/stack backfill {name} --stale",
+            f"If the change alters no result: scripts/stack harmless {name}",
+        ]
+    return lines

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import text
 from sqlalchemy.orm import Session
 
+from stackkit import code_versions, facts
 from stackops.airflow_compat import versions
 
 RunName = tuple[str, str]  # dag_id and run_id
@@ -19,6 +20,7 @@ MAP_INDEX = "t.region_index" if versions.is_at_least(3, 4) else "t.map_index"
 RUN_MARKS = ["patch_dag_run", "bulk_dag_runs"]
 TASK_MARKS = ["patch_task_instance", "patch_task_group_instances", "bulk_task_instances"]
 NO_WORKER = "^(EmptyOperator|(Time|TimeDelta|DateTime|Wait)Sensor(Async)?)$"
+IDLE = "^EmptyOperator$|Sensor(Async)?$"
 JUST_BEFORE = "m.dttm BETWEEN t.updated_at - interval '1 minute' AND t.updated_at"
 DELETIONS = ["delete_dag_run", "bulk_dag_runs"]
 
@@ -58,6 +60,16 @@ TASK_WAS_MARKED = f"""
     END
 """
 
+ATTEMPT = "r.id || '/' || r.clear_number"
+# A Clear leaves a task's XComs until it starts again. Those with its code hold the id of the try that left them.
+XCOMS = f"""
+    SELECT string_agg(substr(key, length('{code_versions.KEY}_') + 1), ' ') FILTER (
+               WHERE key <> '{facts.KEY}' AND value #>> '{{}}' = CAST(t.id AS text)) AS code,
+           (array_agg(value) FILTER (WHERE key = '{facts.KEY}'))[1] AS facts
+    FROM xcom x WHERE (x.dag_run_id, x.task_id, x.map_index) = (r.id, t.task_id, {MAP_INDEX})
+        AND (key = '{facts.KEY}' OR starts_with(key, '{code_versions.KEY}_'))
+"""
+
 # A worker's clock may be off, so its times are held between two that the servers wrote.
 RUNS = text(f"""
     WITH marks AS MATERIALIZED (
@@ -73,9 +85,11 @@ RUNS = text(f"""
               JOIN unnest(CAST(:dag_ids AS text[]), CAST(:run_ids AS text[])) n (dag_id, run_id) USING (dag_id, run_id)
     )
     SELECT r.dag_id, r.run_id, r.logical_date, r.run_after, r.state, r.queued_at, run.marked,
-        r.run_type, r.clear_number, r.data_interval_start, r.data_interval_end,
+        r.run_type, r.clear_number, r.data_interval_start, r.data_interval_end, {ATTEMPT} AS attempt,
         CASE WHEN run.marked THEN r.updated_at ELSE coalesce(r.end_date, r.updated_at) END AS ended_at,
-        (SELECT coalesce(jsonb_object_agg(task_id, jsonb_build_array(states, began, ended, marked)), '{{}}') FROM (
+        (SELECT coalesce(jsonb_object_agg(
+            task_id, jsonb_build_array(states, began, ended, marked, code, facts, idle)
+         ), '{{}}') FROM (
             SELECT task_id, array_agg(DISTINCT coalesce(t.state, 'none')) AS states, bool_or(task.marked) AS marked,
                 extract(epoch FROM min(greatest(t.start_date, t.queued_dttm))
                     FILTER (WHERE t.state IN ('success', 'failed') AND NOT task.marked)) AS began,
@@ -83,8 +97,14 @@ RUNS = text(f"""
                     WHEN task.marked THEN t.updated_at
                     WHEN t.state IN ('success', 'failed') THEN greatest(t.queued_dttm, least(t.end_date, t.updated_at))
                     WHEN t.state IN ('skipped', 'upstream_failed') THEN least(t.updated_at, r.end_date)
-                END)) AS ended
-            FROM task_instance t, LATERAL (SELECT ({TASK_WAS_MARKED}) IS TRUE AS marked OFFSET 0) AS task
+                END)) AS ended,
+                coalesce(string_agg(DISTINCT xcoms.code, ' '), '') AS code,
+                coalesce(jsonb_agg(xcoms.facts ORDER BY {MAP_INDEX}) FILTER (
+                    WHERE t.state = 'success' AND NOT task.marked AND coalesce(t.operator, '') !~ '{NO_WORKER}'
+                ), '[]') AS facts,
+                bool_and(coalesce(t.operator, '') ~ '{IDLE}' AND xcoms.code IS NULL) AS idle
+            FROM task_instance t, LATERAL (SELECT ({TASK_WAS_MARKED}) IS TRUE AS marked OFFSET 0) AS task,
+                 LATERAL ({XCOMS}) AS xcoms
             WHERE (t.dag_id, t.run_id) = (r.dag_id, r.run_id) AND t.state IS DISTINCT FROM 'removed' AND {CURRENT_TRY}
             GROUP BY task_id
         ) AS each_task) AS tasks,
@@ -150,6 +170,12 @@ def runs(
     """Of the DAGs `among`: every run that is under way, and those asked for. One statement, so one moment."""
     asked = {"among": list(among), "ids": list(ids), "whole_dags": list(whole_dags), **_columns(names)}
     return session.execute(RUNS, asked | {"marks": RUN_MARKS + TASK_MARKS, "run_marks": RUN_MARKS}).all()
+
+
+def attempt(session: Session, dag_id: str, run_id: str) -> str:
+    """A text that changes whenever the run is cleared, or deleted and made again."""
+    query = text(f"SELECT {ATTEMPT} FROM dag_run r WHERE dag_id = :dag_id AND run_id = :run_id")
+    return session.execute(query, {"dag_id": dag_id, "run_id": run_id}).scalar_one()
 
 
 def work_of_deleted_runs(session: Session, since: datetime) -> Sequence[Any]:

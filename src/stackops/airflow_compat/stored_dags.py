@@ -42,9 +42,10 @@ def serialized_dag(session: Session, serialized_id: Any) -> Any:
     return model.dag
 
 
-def working_files(session: Session) -> set[DagFile]:
-    rows = session.execute(text("SELECT bundle_name, relative_fileloc FROM dag WHERE NOT is_stale"))
-    return {(bundle, path) for bundle, path in rows}
+def files_by_dag(session: Session) -> dict[str, DagFile]:
+    """Those that could be imported."""
+    rows = session.execute(text("SELECT dag_id, bundle_name, relative_fileloc FROM dag WHERE NOT is_stale"))
+    return {dag_id: (bundle, path) for dag_id, bundle, path in rows}
 
 
 def broken_files(session: Session) -> set[DagFile]:

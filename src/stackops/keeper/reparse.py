@@ -4,10 +4,13 @@ Airflow notices at once only an edit to a DAG file that it knows.
 """
 
 from pathlib import Path
+from posixpath import dirname
 
 from airflow.configuration import conf
 
+from stackkit.fingerprints.deployment import FOLDERS
 from stackops.airflow_compat import stored_dags
+from stackops.airflow_compat.stored_dags import DagFile
 from stackops.pipelines.view import View
 
 
@@ -15,28 +18,45 @@ class Reparser:
     def __init__(self) -> None:
         self.folder = Path(conf.get_mandatory_value("core", "dags_folder"))
         self.seen = self._scan()
+        self.later: set[DagFile] = set()
 
     def reparse(self, view: View) -> None:
         now = self._scan()
-        changed = {path for path, _ in now.items() ^ self.seen.items()}
-        if not changed:
-            return
-        working = stored_dags.working_files(view.session)
-        broken = stored_dags.broken_files(view.session)
+        changed = {name for name, _ in now.items() ^ self.seen.items()}
+        first, later = self._to_read(view, changed, now) if changed else (set(), set())
+        if files := first | self.later:
+            stored_dags.request_parsing(view.session, files)
+            view.session.commit()
+        self.seen, self.later = now, later
+
+    def _to_read(self, view: View, changed: set[str], now: dict[str, int]) -> tuple[set[DagFile], set[DagFile]]:
+        """The files that are known to use what has changed go a round before those that only might."""
+        dags, broken = stored_dags.files_by_dag(view.session), stored_dags.broken_files(view.session)
+        present = {file for file in dags.values() if _name(file) in now}
+        new_modules = {name for name in now.keys() - self.seen.keys() if name.endswith(".py")}
+        folders = set(map(dirname, new_modules)) - {"dags"}  # One may be a notebook, which needs no import.
+        users = {
+            file
+            for dag_id, file in dags.items()
+            if (entry := view.catalog.get(dag_id))
+            and any(name in changed or dirname(name) in folders for name in entry.outline.files)
+        }
         # No working file can be importing a module that is new.
-        new_modules = {path for path in now.keys() - self.seen.keys() if path.endswith(".py")}
-        helpers = changed - new_modules - {path for _, path in working | broken}
-        present = sorted(file for file in working if file[1] in now)
+        helpers = changed - new_modules - set(map(_name, {*dags.values(), *broken}))
         # A request for any one file also makes Airflow list the folder, and so find the new and the deleted.
-        files = {file for file in broken if file[1] in now} | set(present if helpers else present[:1])
-        stored_dags.request_parsing(view.session, files)
-        view.session.commit()
-        self.seen = now
+        first = {file for file in broken if _name(file) in now} | (users & present or set(sorted(present)[:1]))
+        return first, present - first if helpers else set()
 
     def _scan(self) -> dict[str, int]:
+        """By the names that fingerprints have for them."""
+        folders = {name: self.folder.parent / name for name in FOLDERS} | {"dags": self.folder}
         return {
-            f"{way}{path.relative_to(folder)}": path.stat().st_mtime_ns
-            for way, folder in (("", self.folder), ("../include/", self.folder.parent / "include"))
+            f"{name}/{path.relative_to(folder)}": path.stat().st_mtime_ns
+            for name, folder in folders.items()
             for path in folder.rglob("[!.]*")
             if path.is_file() and path.suffix != ".pyc"
         }
+
+
+def _name(file: DagFile) -> str:
+    return f"dags/{file[1]}"

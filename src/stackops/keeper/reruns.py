@@ -5,7 +5,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,7 +14,7 @@ from stackkit.periods import Period
 from stackops.airflow_compat import run_control, run_history, stored_dags
 from stackops.keeper.isolation import each_dag
 from stackops.pipelines import notes, requests, starting
-from stackops.pipelines.records import Run
+from stackops.pipelines.records import Run, Why
 from stackops.pipelines.states import PeriodState
 from stackops.pipelines.view import View
 
@@ -24,6 +23,7 @@ log = logging.getLogger(__name__)
 RETRY_SECONDS = 60
 ONE_WRITER = text("SELECT pg_advisory_xact_lock(hashtext('stackkit.periods'))")
 DAG_TABLES = ("periods", "link_looks", "requests", "plans", "held_files", "dag_problems", "file_versions")
+CODE_TABLES = ("judged_dags", "code_versions", "harmless_changes")
 LOOKED = text("SELECT DISTINCT dag_id, run_id FROM stackkit.link_looks")
 FORGET_LOOKS = text("DELETE FROM stackkit.link_looks WHERE dag_id = :dag_id AND run_id = :run_id")
 FORGET_PLANS = text("DELETE FROM stackkit.plans WHERE outcome IS NOT NULL AND created_at < now() - interval '90 days'")
@@ -59,7 +59,7 @@ def before_clean_up(view: View) -> None:
         pass
     with _as_only_writer(view):
         session, dag_ids = view.session, stored_dags.all_dag_ids(view.session)
-        for table in DAG_TABLES:
+        for table in (*DAG_TABLES, *CODE_TABLES):
             session.execute(text(f"DELETE FROM stackkit.{table} WHERE dag_id <> ALL(:dag_ids)"), {"dag_ids": dag_ids})
         looked = {(row.dag_id, row.run_id) for row in session.execute(LOOKED)}
         for dag_id, run_id in looked - run_history.existing_runs(session, looked):
@@ -135,7 +135,9 @@ def _start(view: View, dag_id: str, period: Period) -> bool:
     asked = requests.take(view, dag_id, period)
     if record.requested and not asked:
         return False  # Cancelled just now.
-    who, reason = (asked[-1].who, asked[-1].reason) if asked else (requests.KEEPER, state.reason)
+    why = _why(asked, state)
+    # Also if someone has cleared it, and it has ended again, since this round began.
+    unseen = existing and last and run_history.attempt(session, dag_id, existing.run_id) != last.attempt
     # A conf is for one run. But where nothing is scheduled, it is all that says what a run is for.
     conf: dict[str, Any] | None = next(
         (each.conf for each in reversed(asked) if each.conf), {} if outline.scheduled else None
@@ -154,15 +156,23 @@ def _start(view: View, dag_id: str, period: Period) -> bool:
             run_after=min(cadence.due(period), datetime.now(UTC)),
             backfill=outline.scheduled,
             conf=conf,
-            who=who,
+            who=why.who,
         )
     run_control.give_way(session, dag_id, run_id)
-    run_control.note_in_audit_log(session, dag_id, run_id, who, reason)
-    active = Run(run_id, "queued", restarted, restarted=restarted)
-    view.tracker.put(dag_id, period, replace(record, active=active, requested=False))
+    run_control.note_in_audit_log(session, dag_id, run_id, why.who, why.reason)
+    active = Run(run_id, "queued", restarted, restarted=restarted, attempt=run_history.attempt(session, dag_id, run_id))
+    by_person = bool(unseen) or any(each.ordered_dag for each in asked)
+    view.tracker.restart((dag_id, period), active, why, by_person=by_person)
     view.changes.save_periods()
-    log.info("Running %s %s: %s", dag_id, cadence.label(period), reason)
+    log.info("Running %s %s: %s", dag_id, cadence.label(period), why.reason)
     return True
+
+
+def _why(asked: list[Any], state: PeriodState) -> Why:
+    if not asked:
+        return Why(state.reason, requests.KEEPER, state.mentions)
+    last = max(asked, key=lambda each: (each.ordered_dag is not None, each.id))  # A person's, if there is one.
+    return Why(last.reason, last.who, (last.ordered_dag,) if last.ordered_dag else ())
 
 
 def _free_slot(view: View, dag_id: str, under_way: dict[Period, PeriodState]) -> None:

@@ -13,10 +13,11 @@ from stackkit.links.link import Verdict
 from stackkit.periods import DAY, INSTANT, Period
 from stackops import progress
 from stackops.airflow_compat import run_history
+from stackops.pipelines import code, facts
 from stackops.pipelines.findings import Clock
 from stackops.pipelines.outline import DagOutline
-from stackops.pipelines.records import Doubt, Read, Run
-from stackops.pipelines.store import BEGINNING, Store, tasks_of
+from stackops.pipelines.records import Doubt, Read, Run, Task
+from stackops.pipelines.store import BEGINNING, Store
 from stackops.pipelines.tracker import Tracker
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ MOST_ROWS = 5_000  # Of history that is judged anew in one round, as after an up
 WAREHOUSE_RESTORED = "The warehouse was restored to a backup from before this run."
 METADATA_RESTORED = "It ran again after the backup that Airflow was restored to."
 
-SIGNATURES = text("SELECT dag_id, signature FROM stackkit.judged_dags")
+SIGNATURES = text("SELECT dag_id, signature, code FROM stackkit.judged_dags")
 SEEN = text("SELECT id, updated_at FROM stackkit.seen_runs")
 LOOKS = text("""
     SELECT l.* FROM stackkit.link_looks l
@@ -42,6 +43,7 @@ RESTORES = text("SELECT * FROM stackkit.restores WHERE restored_at > :since ORDE
 FORGOTTEN = text("SELECT dag_id, logical_date FROM stackkit.forgotten_runs WHERE restored_at = :restored_at")
 FORGET_SIGNATURES = text("DELETE FROM stackkit.judged_dags WHERE dag_id = ANY(:dag_ids)")
 KEEP_SIGNATURE = text("INSERT INTO stackkit.judged_dags VALUES (:dag_id, :signature)")
+KEEP_CODE = text("UPDATE stackkit.judged_dags SET code = :code WHERE dag_id = :dag_id")
 FORGET_SEEN = text("DELETE FROM stackkit.seen_runs WHERE updated_at <= :since")
 KEEP_SEEN = text("""
     INSERT INTO stackkit.seen_runs SELECT * FROM unnest(CAST(:ids AS bigint[]), CAST(:times AS timestamptz[]))
@@ -58,7 +60,9 @@ class Changes:
         self.now = datetime.now(UTC)
         self.reached = progress.of(self.session, "following since", "recorded", "restores", "history lost")
         following_since = self.reached.get("following since", BEGINNING).timestamp()
-        self.signatures = {row.dag_id: row.signature for row in self.session.execute(SIGNATURES)}
+        judged = self.session.execute(SIGNATURES).all()
+        self.signatures = {row.dag_id: row.signature for row in judged}
+        self.noted_code = {row.dag_id: row.code for row in judged}
         # Also those that were absent: their runs went unrecorded meanwhile.
         edited = [name for name in self.graph.order if self.signatures.get(name) != self.graph.signatures[name]]
         self.postponed = self._too_much(edited) if only is None else set()
@@ -82,6 +86,10 @@ class Changes:
             self.session.execute(FORGET_SIGNATURES, {"dag_ids": list(outdated)})
         for dag_id in self.edited:
             self.session.execute(KEEP_SIGNATURE, {"dag_id": dag_id, "signature": self.graph.signatures[dag_id]})
+        for dag_id in self.among:
+            if (outline := self.graph.outlines[dag_id]).code != self.noted_code.get(dag_id, ""):
+                code.note_version(self.session, outline)
+                self.session.execute(KEEP_CODE, {"dag_id": dag_id, "code": outline.code})
         if self.unseen:
             self.session.execute(KEEP_SEEN, {"ids": list(self.unseen), "times": list(self.unseen.values())})
         if self.now - self.reached.get("recorded", BEGINNING) > timedelta(minutes=1):
@@ -171,13 +179,28 @@ class Changes:
 
 
 def _run(outline: DagOutline, period: Period, row: Any, reads: dict[str, Read]) -> Run:
-    tasks = tasks_of(row.tasks)
+    tasks = {
+        name: Task(
+            tuple(states), began, ended, marked, tuple(sorted({*versions.split()})), facts.of_task(recorded), idle
+        )
+        for name, (states, began, ended, marked, versions, recorded, idle) in row.tasks.items()
+    }
     for name, read in reads.items():
         if name in tasks and tasks[name].states == ("success",) and read.verdict != Verdict.PASSED:
             tasks[name] = tasks[name]._replace(marked=True)
     queued = row.queued_at.timestamp() if row.queued_at else 0
     ended = row.ended_at.timestamp() if row.state in ("success", "failed") else None
-    run = Run(row.run_id, row.state, queued, ended, tasks, reads, row.marked)
+    run = Run(
+        row.run_id,
+        row.state,
+        queued,
+        ended,
+        tasks,
+        reads,
+        row.marked,
+        attempt=row.attempt,
+        cleared=row.clear_number > 0,
+    )
     length, due = _made_for(outline, period, row)
     return _with_outcome(outline, replace(run, obstacle=_obstacle(outline, row, run), length=length, due=due))
 

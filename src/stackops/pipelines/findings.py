@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -73,6 +74,7 @@ def link_findings(
 
     upstream = graph.outlines[link.upstream]
     read_at = run.read_at(task_id, link, tasks_after)
+    read_until = (run.ended or clock.now) if run.finished else math.inf
     found: dict[tuple[str, str], Finding] = {}
 
     def note(flaw: str, period: Period, words: str, rerun: str = "", at: float = 0) -> None:
@@ -82,7 +84,7 @@ def link_findings(
             found[key] = Finding(flaw, reason, task_id, (link.upstream, period), link.upstream, key[1])
 
     for period, seen in result.inputs:
-        if seen.changed > read_at and not seen.under_way:
+        if seen.changed > read_at and not seen.under_way and not seen.unchanged.throughout(read_at, read_until):
             note("stale", period, "{} has run since this run read it", "due", seen.changed)
         elif _is_plain(seen) or graph.closes_circle(place, (link.upstream, period)):
             continue

@@ -120,6 +120,7 @@ class Graph:
                 basis += [calendar(link.upstream), upstream.scheduled]
                 if link.tasks or link.group:
                     basis += [sorted(upstream.tasks), sorted(upstream.groups.get(link.group or "", ()))]
+                    basis += sorted(upstream.with_ancestors([*link.tasks, *upstream.groups.get(link.group or "", ())]))
                 if dag_id in self._above[link.upstream]:
                     basis += [self._rank[dag_id], self._rank[link.upstream]]
         return basis

@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
+from stackkit.code_versions import files_of, version_of
 from stackkit.links.link import Kind, Link
 from stackkit.periods import INSTANT, Cadence, UnsupportedSchedule, cadence_of, is_scheduled
 from stackkit.twins.marks import is_twin
@@ -35,6 +36,8 @@ class DagOutline:
     watches: Mapping[str, str] = field(default_factory=dict)  # The files that its intake sensors wait for.
     tasks_after: Mapping[str, frozenset[str]] = field(default_factory=dict)  # Of links and depends_on_past.
     depends_on_past: frozenset[str] = frozenset()
+    parents: Mapping[str, frozenset[str]] = field(default_factory=dict)  # The tasks straight upstream of each.
+    files: Mapping[str, str] = field(default_factory=dict)  # Its fingerprint.
 
     @classmethod
     def of(cls, dag: Any) -> DagOutline:
@@ -74,7 +77,20 @@ class DagOutline:
             },
             tasks_after={name: frozenset(dag.task_dict[name].get_flat_relative_ids()) for name in {*links, *past}},
             depends_on_past=past,
+            parents={task.task_id: frozenset(task.upstream_task_ids) for task in dag.tasks},
+            files=files_of(dag),
         )
+
+    @cached_property
+    def code(self) -> str:
+        """The version of its code. Empty if that is not known."""
+        return version_of(self.files)
+
+    def with_ancestors(self, tasks: Iterable[str]) -> set[str]:
+        found, last = set(tasks), set(tasks)
+        while last := {parent for task in last for parent in self.parents.get(task, ())} - found:
+            found |= last
+        return found
 
     @cached_property
     def all_links(self) -> tuple[tuple[str, Link], ...]:

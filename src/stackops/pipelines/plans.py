@@ -69,12 +69,9 @@ def create(view: View, order: Order, who: str) -> tuple[int, bool]:
     reason = f"Backfill {plan_id} of {order.dag_id}, by {who}."
     for dag_id, roles in selection.roles.items():
         conf = order.conf if dag_id == order.dag_id else None
-        # A run that is under way will do, unless it was to have another conf.
-        chosen = [
-            period
-            for period, role in roles.items()
-            if role == "run" and (conf or not view.tracker.row(dag_id, period).record.active)
-        ]
+        # A run that is under way will do, unless it was to have another conf, or its digests may stop the cascade.
+        active = {period: view.tracker.row(dag_id, period).record.active for period in roles if roles[period] == "run"}
+        chosen = [period for period, run in active.items() if conf or not run or run.repeat]
         any_run = not (order.rerun or order.stale or conf)
         requests.add(view, dag_id, chosen, reason, who=who, plan_id=plan_id, conf=conf, any_run_will_do=any_run)
     return plan_id, False

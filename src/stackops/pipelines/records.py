@@ -8,8 +8,10 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from stackkit.links.link import Kind, Link
+from stackops.pipelines.facts import Facts, figures
 
 DELETED = "Its last run was deleted, and how that ended is not known."
+Spans = tuple[tuple[float, float], ...]
 
 
 class Task(NamedTuple):
@@ -17,6 +19,9 @@ class Task(NamedTuple):
     began: float | None = None  # None unless it executed.
     ended: float | None = None  # Or when it was given its state without executing.
     marked: bool = False  # Someone marked it, or its run, successful.
+    code: tuple[str, ...] = ()  # The versions that it executed: one, unless it met an edit.
+    facts: Facts = {}  # noqa: RUF012
+    idle: bool = False  # A sensor or an empty task, which makes nothing.
 
 
 class Read(NamedTuple):
@@ -34,6 +39,28 @@ class Doubt(NamedTuple):
     since: float
 
 
+class Why(NamedTuple):
+    """Why the keeper ran a period again."""
+
+    reason: str
+    who: str
+    mentions: tuple[str, ...] = ()  # The DAGs that the reason names.
+
+
+class Output(NamedTuple):
+    """What a task left in earlier runs, and when that lay untouched."""
+
+    left: str
+    spans: Spans
+
+
+class Repeat(NamedTuple):
+    """Of a re-run that no person has caused."""
+
+    forced_at: float  # When a person last did cause one.
+    outputs: Mapping[str, Output]  # By task id.
+
+
 @dataclass(frozen=True)
 class Run:
     run_id: str
@@ -47,6 +74,11 @@ class Run:
     restarted: float = 0  # When the keeper last cleared all of it.
     length: float | None = None  # Of the period that it ran for, to notice a change of schedule.
     due: float | None = None  # When that period ended, by the schedule of the time.
+    attempt: str = ""  # Changes whenever anyone clears it.
+    cleared: bool = False
+    rival: float = 0  # When another run for the same period last ended.
+    why: Why | None = None
+    repeat: Repeat | None = None
 
     @property
     def finished(self) -> bool:
@@ -73,6 +105,14 @@ class Run:
     @property
     def has_marks(self) -> bool:
         return self.marked or any(task.marked for task in self.tasks.values())
+
+    @property
+    def code(self) -> tuple[str, ...]:
+        return tuple(sorted({version for task in self.tasks.values() for version in task.code}))
+
+    @property
+    def has_figures(self) -> bool:
+        return any(figures(task.facts) for task in self.tasks.values())
 
     @property
     def cancelled(self) -> bool:
@@ -130,7 +170,14 @@ def updated(record: Record, runs: Iterable[Run], now: float) -> Record:
     if doubt and finished and finished.began > doubt.since:
         doubt = None
     active = next((run for run in seen if not run.finished), None)
-    return Record(finished, active, record.requested, doubt)
+    ended = [run for run in (*seen, record.finished) if run and run.finished]
+    return Record(finished and _among(ended, finished), active and _among(ended, active), record.requested, doubt)
+
+
+def _among(ended: Iterable[Run], run: Run) -> Run:
+    """Once another run has written to the same period, the digests of this one's past prove nothing."""
+    rival = max((other.ended or 0 for other in ended if other.run_id != run.run_id), default=0)
+    return replace(run, rival=rival, repeat=None) if rival > run.rival else run
 
 
 def _continued(record: Record, run: Run) -> Run:
@@ -138,6 +185,10 @@ def _continued(record: Record, run: Run) -> Run:
     for known in (record.finished, record.active):
         if known and known.run_id == run.run_id:
             run = replace(run, reads={**known.reads, **run.reads}, restarted=max(known.restarted, run.restarted))
+            tasks = {name: _remembered(known.tasks.get(name), task) for name, task in run.tasks.items()}
+            run = replace(run, tasks=tasks, rival=max(known.rival, run.rival))
+            if known.attempt == run.attempt:
+                run = replace(run, why=known.why, repeat=known.repeat)
             if run.finished and known.ended and abs(known.ended - (run.ended or 0)) < 0.001:
                 # `airflow db clean` can remove the tasks of a run that it keeps.
                 state = known.state if known.state == "skipped" and run.state == "success" else run.state
@@ -150,3 +201,10 @@ def _continued(record: Record, run: Run) -> Run:
         if task.states == ("success",) and task.began and task.began < run.restarted
     }
     return replace(run, tasks={**run.tasks, **marked}) if marked else run
+
+
+def _remembered(known: Task | None, task: Task) -> Task:
+    """`airflow db clean` can remove the XComs of a task that it keeps."""
+    if known and known.ended and (known.states, known.ended) == (task.states, task.ended):
+        return task._replace(code=tuple(sorted({*known.code, *task.code})), facts=task.facts or known.facts)
+    return task

@@ -24,7 +24,8 @@ NEW_VERSION = text("""
 """)
 TAKE = text("""
     UPDATE stackkit.requests SET started_at = clock_timestamp()
-    WHERE dag_id = :dag_id AND period_key = :key AND started_at IS NULL RETURNING id, reason, who, conf
+    WHERE dag_id = :dag_id AND period_key = :key AND started_at IS NULL
+    RETURNING id, reason, who, conf, (SELECT p.dag_id FROM stackkit.plans p WHERE p.id = plan_id) AS ordered_dag
 """)
 RUN_BY_OTHERS = text("""
     UPDATE stackkit.requests r SET started_at = clock_timestamp() FROM stackkit.periods p

@@ -106,7 +106,7 @@ def is_pending(state: PeriodState) -> bool:
 
 
 def _is_stale(state: PeriodState) -> bool:
-    return state.state in ("stale", "unknown")
+    return state.state in ("stale", "unknown") or state.outdated is not None
 
 
 def _is_wanted(order: Order, state: PeriodState) -> bool:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 from stackkit.links.link import Kind, Verdict
+from stackops.pipelines.code import Difference
 from stackops.pipelines.findings import Clock, Finding, Results, about, holds, link_findings, own_findings
 from stackops.pipelines.graph import Graph, Place
 from stackops.pipelines.outline import DagOutline
@@ -15,6 +16,7 @@ from stackops.pipelines.records import Record, Run
 
 RIGHT = ("done", "skipped")
 FLAWS = ("stale", "unknown", "incomplete")  # Worst first. They pass to the periods that read this one.
+HIDDEN = "The cause is in a DAG that you may not see."
 ASLEEP = {"deferred", "up_for_reschedule"}
 BUSY = {"scheduled", "queued", "running", "restarting", "up_for_retry"}
 
@@ -32,14 +34,28 @@ class PeriodState:
     will_rerun: bool = False
     ready: bool = False  # The keeper may start it now.
     judge_again_at: float | None = None
+    forced: bool = False  # Its run began as an automatic one, and then read what a person had cleared.
+    # From its deciding run:
     run_id: str | None = None
     ended_at: datetime | None = None
+    code: tuple[str, ...] = ()  # Only if that has succeeded.
+    has_figures: bool = False
+    # From `as_shown`:
+    outdated: Difference | None = None
 
     def to_json(self, visible: Collection[str]) -> dict[str, Any]:
         hidden = any(name not in visible for name in self.mentions)
         fields = ("state", "left_out", "gaps", "will_rerun", "run_id", "task_id")
-        reason = "The cause is in a DAG that you may not see." if hidden else self.reason
-        return {name: getattr(self, name) for name in fields} | {"reason": reason}
+        reason = HIDDEN if hidden else self.reason
+        code = {"outdated": self.outdated is not None, "changed": self.outdated.files if self.outdated else ()}
+        return {name: getattr(self, name) for name in fields} | {"reason": reason} | code
+
+    def with_run(self, run: Run | None) -> PeriodState:
+        if run is None:
+            return self
+        # A failed run has made nothing, and a mark vouches for the period as it is.
+        code = run.code if run.state in ("success", "skipped") and not run.has_marks else ()
+        return replace(self, run_id=run.run_id, ended_at=run.ended_at, code=code, has_figures=run.has_figures)
 
 
 def period_state(graph: Graph, place: Place, record: Record, results: Results, clock: Clock) -> PeriodState:
@@ -86,16 +102,30 @@ def period_state(graph: Graph, place: Place, record: Record, results: Results, c
         will_rerun=will_rerun,
         ready=ready,
         judge_again_at=ends if ends > clock.now else None,
+        forced=bool(
+            run and run.repeat and any(run.restarted < at <= read for at, read in forced_inputs(outline, run, results))
+        ),
     )
 
 
-def as_shown(state: PeriodState, *, stopped: str, held: str) -> PeriodState:
-    """With what does not pass downstream: why its DAG is not running, and which file is held back."""
+def forced_inputs(outline: DagOutline, run: Run, results: Results) -> Iterator[tuple[float, float]]:
+    """For each period that the run reads: when a person last caused that to run, and when this run read it."""
+    for task_id, link, result in results:
+        read_at = run.read_at(task_id, link, outline.tasks_after.get(task_id, ()))
+        yield from ((seen.forced_at, read_at) for _, seen in result.inputs)
+
+
+def as_shown(state: PeriodState, *, stopped: str, held: str, outdated: Difference | None) -> PeriodState:
+    """With what does not pass downstream: other code, why its DAG is not running, and which file is held back."""
+    if outdated:
+        state = replace(state, outdated=outdated)
+        if state.state in (*RIGHT, "incomplete"):
+            state = replace(state, state="outdated", reason=f"{outdated.reason} {state.reason}".strip())
     if stopped and (state.will_rerun or state.state in ("queued", "waiting", "running", "missing")):
         reason = stopped if state.state == "queued" else f"{state.reason} {stopped}".strip()
         state = replace(state, reason=reason)
     if held:
-        word = "held" if state.state in (*RIGHT, "marked", "incomplete") else state.state
+        word = "held" if state.state in (*RIGHT, "marked", "incomplete", "outdated") else state.state
         state = replace(state, state=word, reason=f"{state.reason} {held}".strip())
     return state
 

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from stackkit.periods import DAY, Period
 from stackops.pipelines.graph import Graph, Place
 from stackops.pipelines.keys import key_of, period_near, period_of
-from stackops.pipelines.records import Doubt, Read, Record, Run, Task
+from stackops.pipelines.records import Doubt, Output, Read, Record, Repeat, Run, Task, Why
 from stackops.pipelines.states import PeriodState
 from stackops.pipelines.tracker import NO_ROW, Row
 
@@ -24,18 +24,28 @@ ROWS = text("""
     WHERE dag_id = :dag_id AND period_key >= :first AND period_key < :end
 """)
 STATES = text("""
-    SELECT p.dag_id, period_key, state, details, run_id, ended_at
+    SELECT p.dag_id, period_key, state, details, run_id, ended_at, code, has_figures
     FROM unnest(CAST(:dag_ids AS text[]), CAST(:firsts AS timestamptz[]), CAST(:lasts AS timestamptz[])) r (id, lo, hi),
     LATERAL (SELECT * FROM stackkit.periods WHERE dag_id = r.id AND period_key BETWEEN lo AND hi OFFSET 0) p
 """)
 COUNT = text("SELECT count(*) FROM stackkit.periods WHERE dag_id = :dag_id")
+# As two ranges of the index, which pass over the periods that the current code made.
+OTHER_CODE = text("""
+    SELECT r.id, code, array_agg(period_key)
+    FROM unnest(CAST(:dag_ids AS text[]), CAST(:versions AS text[])) r (id, version), LATERAL (
+        SELECT code, period_key FROM stackkit.periods WHERE dag_id = r.id AND code < r.version
+        UNION ALL SELECT code, period_key FROM stackkit.periods WHERE dag_id = r.id AND code > r.version
+    ) p GROUP BY r.id, code
+""")
 EXTENT = text("SELECT min(period_key), max(period_key) FROM stackkit.periods WHERE dag_id = :dag_id")
 SAVE = text("""
     INSERT INTO stackkit.periods SELECT * FROM jsonb_populate_recordset(NULL::stackkit.periods, CAST(:rows AS jsonb))
     ON CONFLICT (dag_id, period_key) DO UPDATE
-    SET (record, state, details, run_id, ended_at, under_way, requested, will_rerun, ready, judge_again_at) = (
+    SET (record, state, details, run_id, ended_at, under_way, requested, will_rerun, ready, judge_again_at,
+         code, has_figures) = (
         excluded.record, excluded.state, excluded.details, excluded.run_id, excluded.ended_at, excluded.under_way,
-        excluded.requested, excluded.will_rerun, excluded.ready, excluded.judge_again_at)
+        excluded.requested, excluded.will_rerun, excluded.ready, excluded.judge_again_at,
+        excluded.code, excluded.has_figures)
 """)
 DELETE = text("DELETE FROM stackkit.periods WHERE dag_id = :dag_id AND period_key = :period_key")
 
@@ -87,6 +97,13 @@ class Store:
         query = text(f"SELECT dag_id, period_key FROM stackkit.periods WHERE {condition}")
         return [place for row in self.session.execute(query, values) if (place := self.place(*row))]
 
+    def with_other_code(self, dag_ids: Iterable[str]) -> Iterator[tuple[str, tuple[str, ...], list[datetime]]]:
+        """Each DAG, with versions that are not its present one, and the keys of the periods that ran those."""
+        versions = {name: code for name in dag_ids if (code := self.graph.outlines[name].code)}
+        asked = {"dag_ids": list(versions), "versions": list(versions.values())}
+        for dag_id, code, keys in self.session.execute(OTHER_CODE, asked):
+            yield dag_id, tuple(code.split()), keys
+
     def states(self, wanted: Mapping[str, Iterable[Period]]) -> Iterator[tuple[Place, PeriodState]]:
         """Of those that are stored, in one query and without their records."""
         keys = {name: each for name in wanted if (each := {self.key(name, period): period for period in wanted[name]})}
@@ -95,9 +112,10 @@ class Store:
             "firsts": list(map(min, keys.values())),
             "lasts": list(map(max, keys.values())),
         }
-        for dag_id, key, state, details, run_id, ended_at in self.session.execute(STATES, ranges):
+        for dag_id, key, state, details, run_id, ended_at, code, has_figures in self.session.execute(STATES, ranges):
             if period := keys[dag_id].get(key):
-                yield (dag_id, period), self._state(state, details, run_id=run_id, ended_at=ended_at)
+                run = {"run_id": run_id, "ended_at": ended_at, "has_figures": has_figures}
+                yield (dag_id, period), self._state(state, details, code=tuple((code or "").split()), **run)
 
     def save(self, rows: Mapping[Place, Row]) -> None:
         kept = [self._columns(place, row) for place, row in rows.items() if row != NO_ROW]
@@ -120,14 +138,17 @@ class Store:
         details = {name: value for name, value in vars(state).items() if value != DEFAULTS[name] and name != "state"}
         if state.cause:
             details["cause"] = state.cause[0], self.key(*state.cause)
+        state = state.with_run(record.run)
         return {
             "dag_id": place[0],
             "period_key": self.key(*place),
             "record": record,
             "state": state.state,
             "details": details,
-            "run_id": record.run and record.run.run_id,
-            "ended_at": record.run and record.run.ended_at,
+            "run_id": state.run_id,
+            "ended_at": state.ended_at,
+            "code": " ".join(state.code) or None,
+            "has_figures": state.has_figures,
             "under_way": record.active is not None,
             "requested": record.requested,
             "will_rerun": state.will_rerun,
@@ -149,8 +170,17 @@ def _run(fields: dict[str, Any] | None) -> Run | None:
     if not fields:
         return None
     reads = {name: Read(*read) for name, read in fields.get("reads", {}).items()}
-    return replace(Run(**fields), tasks=tasks_of(fields.get("tasks", {})), reads=reads)
+    tasks = {name: _task(Task(*task)) for name, task in fields.get("tasks", {}).items()}
+    run = replace(Run(**fields), tasks=tasks, reads=reads)
+    if run.why:
+        reason, who, mentions = run.why
+        run = replace(run, why=Why(reason, who, tuple(mentions)))
+    if run.repeat:
+        forced_at, stored = run.repeat
+        outputs = {name: Output(left, tuple((a, b) for a, b in spans)) for name, (left, spans) in stored.items()}
+        run = replace(run, repeat=Repeat(forced_at, outputs))
+    return run
 
 
-def tasks_of(stored: dict[str, list[Any]]) -> dict[str, Task]:
-    return {name: Task(tuple(states), *rest) for name, (states, *rest) in stored.items()}
+def _task(stored: Task) -> Task:
+    return stored._replace(states=tuple(stored.states), code=tuple(stored.code))

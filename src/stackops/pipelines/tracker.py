@@ -14,12 +14,12 @@ from typing import NamedTuple, Protocol
 
 from stackkit.links.link import Link, Verdict
 from stackkit.periods import Period
-from stackops.pipelines import records
-from stackops.pipelines.findings import Clock
+from stackops.pipelines import records, repeats
+from stackops.pipelines.findings import Clock, Results, own_findings
 from stackops.pipelines.graph import Graph, Place
 from stackops.pipelines.outline import BrokenLink
-from stackops.pipelines.records import Doubt, Record, Run
-from stackops.pipelines.states import PeriodState, period_state
+from stackops.pipelines.records import Doubt, Record, Run, Why
+from stackops.pipelines.states import PeriodState, forced_inputs, period_state
 from stackops.pipelines.verdicts import Input, LinkResult, input_of, judge
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,13 @@ log = logging.getLogger(__name__)
 class Row(NamedTuple):
     record: Record
     state: PeriodState
+
+    @property
+    def forced_at(self) -> float:
+        """When it last began a run that a person had caused, there or upstream."""
+        if (run := self.record.run) is None:
+            return 0
+        return run.repeat.forced_at if run.repeat and not self.state.forced else run.queued
 
 
 NO_ROW = Row(Record(), PeriodState("missing", "It has no run."))
@@ -72,6 +79,20 @@ class Tracker:
             first, last = self._added.get(dag_id, (period.start, period.end))
             self._added[dag_id] = min(first, period.start), max(last, period.end)
         self.judge_again(dag_id, period)
+
+    def restart(self, place: Place, run: Run, why: Why, *, by_person: bool) -> None:
+        """The keeper has queued that run."""
+        row = self.row(*place)
+        if last := row.record.finished:
+            outline = self.graph.outlines[place[0]]
+            forced = any(at > read for at, read in forced_inputs(outline, last, self._results(place)))
+            # Its last digests say nothing if we do not know that they describe what is there.
+            flaws = {each.flaw for each in own_findings(self.graph, place, row.record, self.clock)}
+            automatic = not (by_person or forced or row.record.doubt or "unknown" in flaws)
+            past = replace(last, repeat=None) if row.state.forced else last
+            repeat = repeats.repeat_of(past, row.forced_at, run.restarted) if automatic else None
+            run = replace(run, why=why, repeat=repeat, rival=_rival(last, run))
+        self.put(*place, replace(row.record, active=run, requested=False))
 
     def doubt(self, dag_id: str, period: Period, doubt: Doubt) -> None:
         """Unless all of the period has run since."""
@@ -149,13 +170,14 @@ class Tracker:
         self._inputs.pop(place, None)
         self.changed[place] = row
 
+    def _results(self, place: Place) -> Results:
+        return [(task_id, link, self.look(*place, link)) for task_id, link in self.graph.outlines[place[0]].all_links]
+
     def _judge(self, place: Place, record: Record) -> PeriodState:
         if record == NO_ROW.record:
             return NO_ROW.state
         try:
-            links = self.graph.outlines[place[0]].all_links
-            results = [(task_id, link, self.look(*place, link)) for task_id, link in links]
-            return period_state(self.graph, place, record, results, self.clock)
+            return period_state(self.graph, place, record, self._results(place), self.clock)
         except Exception as error:  # One DAG's trouble must not stop another's.
             log.exception("Could not judge %s %s.", place[0], place[1].start)
             reason = f"It cannot be judged: {error}"
@@ -181,6 +203,13 @@ class Tracker:
     def _input_from(self, link: Link, row: Row) -> Input:
         upstream = self.graph.outline(link.upstream)
         seen = input_of(upstream, link, upstream.parts(link), row.record)
-        if row.state.will_rerun or row.state.flaw:
+        if (run := row.record.run) is None:
             return seen._replace(will_rerun=row.state.will_rerun, flaw=row.state.flaw)
-        return seen
+        unchanged = seen.unchanged if row.state.forced or row.record.doubt else repeats.unchanged(upstream, link, run)
+        return seen._replace(
+            will_rerun=row.state.will_rerun, flaw=row.state.flaw, forced_at=row.forced_at, unchanged=unchanged
+        )
+
+
+def _rival(last: Run, run: Run) -> float:
+    return last.rival if last.run_id == run.run_id else max(last.rival, last.ended or 0)

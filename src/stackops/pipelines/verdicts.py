@@ -8,6 +8,7 @@ from stackkit.links.link import Kind, Link, Verdict
 from stackkit.periods import Period
 from stackops.pipelines.outline import DagOutline
 from stackops.pipelines.records import Record, Run
+from stackops.pipelines.repeats import Unchanged
 
 VERDICTS = {
     "success": Verdict.PASSED,
@@ -29,6 +30,8 @@ class Input(NamedTuple):
     # From the period's own state:
     will_rerun: bool = False
     flaw: str = ""  # "stale", "unknown" or "incomplete".
+    forced_at: float = 0  # When it last began a run that a person had caused, there or upstream.
+    unchanged: Unchanged = Unchanged()
 
 
 ABSENT = Input(Verdict.WAITING, "{} has no run", absent=True)

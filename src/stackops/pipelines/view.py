@@ -13,6 +13,7 @@ from stackkit.periods import Cadence, Period
 from stackops.airflow_compat import run_history
 from stackops.pipelines.catalog import Catalog, Entry
 from stackops.pipelines.changes import Changes
+from stackops.pipelines.code import Code
 from stackops.pipelines.graph import Graph, Place
 from stackops.pipelines.records import Run
 from stackops.pipelines.starting import causes
@@ -46,6 +47,10 @@ class View:
     def changes(self) -> Changes:
         return Changes(self.store)
 
+    @cached_property
+    def code(self) -> Code:
+        return Code(self.session, self.graph)
+
     @property
     def tracker(self) -> Tracker:
         """With all that has happened up to now, whether or not the keeper has seen it."""
@@ -73,8 +78,7 @@ class View:
             found[dag_id][period] = state
         for (dag_id, period), (record, state) in changed.items():
             if period in found.get(dag_id, ()):
-                run = record.run
-                found[dag_id][period] = replace(state, run_id=run.run_id, ended_at=run.ended_at) if run else state
+                found[dag_id][period] = state.with_run(record.run)
         for dag_id in self.changes.postponed & found.keys():
             found[dag_id] = dict.fromkeys(found[dag_id], PeriodState("unknown", NOT_YET_JUDGED))
         names = [(dag_id, state.run_id) for dag_id in found for state in found[dag_id].values() if state.run_id]
@@ -84,7 +88,8 @@ class View:
             for period, state in states.items():
                 if state.run_id and (dag_id, state.run_id) not in existing:
                     state = replace(state, run_id=None)
-                states[period] = as_shown(state, stopped=stopped, held=self._held.get((dag_id, period), ""))
+                held, outdated = self._held.get((dag_id, period), ""), self.code.difference(dag_id, state.code)
+                states[period] = as_shown(state, stopped=stopped, held=held, outdated=outdated)
         return found
 
     def chain(self, dag_id: str, period: Period) -> list[Place]:
@@ -100,6 +105,7 @@ class View:
         judged = [name for name in self.graph.order if name in self.changes.among]
         names = [name for name in judged if dag_id in (None, name) and not self.graph.outlines[name].twin]
         places = {*self.store.where("state NOT IN ('done', 'skipped')"), *self.tracker.changed, *self._held}
+        places.update(self._outdated(names))
         missing = {place for name in names for place in self._without_run(name)}
         turn = {name: number for number, name in enumerate(names)}
         ordered = sorted((each for each in places | missing if each[0] in turn), key=lambda each: (turn[each[0]], each))
@@ -108,6 +114,17 @@ class View:
             for name, period, state in self._found(ordered)
             if state.state not in RIGHT and (state != NO_ROW.state or (name, period) in missing)
         ]
+
+    def outdated(self, dag_id: str) -> list[Found]:
+        """Those that other code made, also if they show as stale or held."""
+        return self._found(sorted(self._outdated([dag_id])))
+
+    def count_outdated(self, dag_ids: Iterable[str]) -> dict[str, int]:
+        return Counter(dag_id for dag_id, _ in self._outdated(dag_ids))
+
+    def under_way(self, dag_id: str) -> list[Place]:
+        places = {*self.store.where("under_way"), *self.tracker.changed}
+        return [place for place in places if place[0] == dag_id and self.tracker.row(*place).record.active]
 
     def failed(self, since: datetime) -> list[Found]:
         places = {*self.store.where("state = 'failed' AND ended_at >= :since", since=since), *self.tracker.changed}
@@ -150,6 +167,15 @@ class View:
             wanted.setdefault(dag_id, []).append(period)
         states = self.states(wanted)
         return [(dag_id, period, states[dag_id][period]) for dag_id, period in places]
+
+    def _outdated(self, dag_ids: Iterable[str]) -> Iterator[Place]:
+        names, changed = set(dag_ids), self.tracker.changed
+        for dag_id, code, keys in self.store.with_other_code(names):
+            if self.code.difference(dag_id, code):
+                yield from (place for key in keys if (place := self.store.place(dag_id, key)) and place not in changed)
+        for place, (record, state) in changed.items():
+            if place[0] in names and self.code.difference(place[0], state.with_run(record.run).code):
+                yield place
 
     def _without_run(self, dag_id: str) -> Iterator[Place]:
         """The periods that are due and were promised a run. A DAG that has never been switched on has none."""

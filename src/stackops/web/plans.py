@@ -6,10 +6,11 @@ from datetime import date
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, HTTPException
+from pydantic import BaseModel
 
 from stackkit.periods import Period
 from stackops.airflow_compat.logins import GetUserDep
-from stackops.pipelines import plans, selection
+from stackops.pipelines import harmless, plans, selection
 from stackops.pipelines.outline import no_such_dag
 from stackops.pipelines.plan_status import period_json
 from stackops.pipelines.selection import Order, Refused
@@ -78,6 +79,19 @@ def stale(visible: VisibleDags, view: CurrentView, dag_id: str | None = None) ->
         if name in visible
     ]
     return {"periods": periods, "problems": problems}
+
+
+class Declaration(BaseModel):
+    dag_id: str
+    every_change: bool = False
+    dry_run: bool = False
+
+
+@router.post("/harmless", dependencies=[Depends(_require_token)])
+def declare_harmless(asked: Declaration, user: GetUserDep, visible: VisibleDags, view: WritingView) -> dict[str, Any]:
+    with _about(view, visible, asked.dag_id):
+        access.require_may_edit(user, visible, [asked.dag_id])
+        return harmless.declare(view, who=user.get_name(), **asked.model_dump())
 
 
 @router.post("/plans/preview")

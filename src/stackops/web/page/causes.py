@@ -8,8 +8,10 @@ from urllib.parse import quote
 from stackkit.intake.location import Location
 from stackkit.periods import Period
 from stackops.airflow_compat.instances import most_telling_map_index
-from stackops.pipelines.states import PeriodState
+from stackops.pipelines.records import Run
+from stackops.pipelines.states import HIDDEN, PeriodState
 from stackops.pipelines.view import View
+from stackops.web.page import facts
 
 
 def explain(view: View, visible: Collection[str], dag_id: str, period: Period) -> dict[str, Any]:
@@ -20,10 +22,24 @@ def explain(view: View, visible: Collection[str], dag_id: str, period: Period) -
     return _step(view, visible, *trail[0]) | {
         "left_out": state.left_out,
         "will_rerun": state.will_rerun,
+        "changed": state.outdated.files if state.outdated else (),
+        "ended_at": state.ended_at,
+        "facts": facts.of_period(view, dag_id, period),
+        "ran_again": _ran_again(view.run(dag_id, period), visible),
         "root": _step(view, visible, *trail[-1]) if trail[1:] else None,
         "run": state.run_id and _run_address(dag_id, state.run_id),
         "log": _log_address(view, *logs[-1]) if logs else None,
     }
+
+
+def _ran_again(run: Run | None, visible: Collection[str]) -> dict[str, Any] | None:
+    if run and run.why:
+        reason, who = run.why.reason if set(run.why.mentions) <= set(visible) else HIDDEN, run.why.who
+    elif run and (run.cleared or run.rival):
+        reason, who = "It was cleared in Airflow." if run.cleared else "Airflow started another run for it.", ""
+    else:
+        return None
+    return {"reason": reason, "who": who, "at": run.queued_at}
 
 
 def _step(view: View, visible: Collection[str], dag_id: str, period: Period, state: PeriodState) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from stackops.pipelines.view import View
 MOST_DAYS = 120
 MOST_PERIODS = 3_000  # In one row: that many days of an hourly DAG.
 WORST_FIRST = (
-    *("failed", "held", "waiting", "running", "queued", "stale", "unknown"),
+    *("failed", "held", "waiting", "running", "queued", "stale", "outdated", "unknown"),
     *("missing", "incomplete", "marked", "done", "skipped"),
 )
 
@@ -84,6 +84,7 @@ def rows(view: View, visible: Collection[str], shown: list[date], *, unlinked: b
         except Refused as refusal:
             refusals[name] = str(refusal)
     states, problems, pending = view.states(periods), view.problems(), view.pending()
+    outdated = view.count_outdated(periods)
     return [
         {
             "dag_id": name,
@@ -92,6 +93,8 @@ def rows(view: View, visible: Collection[str], shown: list[date], *, unlinked: b
             "paused": view.entry(name).paused,
             "problems": problems.get(name) or ([refusals[name]] if name in refusals else []),
             "to_rerun": pending.get(name, 0),
+            "outdated": outdated.get(name, 0),
+            "has_facts": any(state.has_figures for state in states.get(name, {}).values()),
             **_cells(with_a_cell(view, name, states[name]) if periods.get(name) else {}, shown),
         }
         for number, group in enumerate(groups)

@@ -18,7 +18,7 @@ from stackops.pipelines.outline import no_such_dag
 from stackops.pipelines.view import View
 from stackops.web import access
 from stackops.web.access import CurrentView, VisibleDags, WritingView
-from stackops.web.page import causes, deployed, grid, reruns
+from stackops.web.page import causes, deployed, facts, grid, reruns
 
 router = APIRouter(prefix="/pipelines", dependencies=[Depends(get_user)])
 
@@ -78,6 +78,14 @@ def cell(visible: VisibleDags, view: CurrentView, dag_id: str, day: date) -> dic
     periods = list(grid.with_a_cell(view, dag_id, states))
     runs = [causes.explain(view, visible, dag_id, period) for period in periods[:MOST_EXPLAINED]]
     return {"runs": runs, "more": len(periods) - len(runs)}
+
+
+@router.get("/api/series")
+def series(visible: VisibleDags, view: CurrentView, dag_id: str, first: date, last: date) -> dict[str, Any]:
+    _require_dag(view, visible, dag_id)
+    with _refusing():
+        days = grid.days(first, last)
+        return {"days": days, "series": facts.series(view, dag_id, grid.periods_of(view, dag_id, first, last), days)}
 
 
 @router.get("/api/rerun")

@@ -1,0 +1,22 @@
+"""The version of a DAG's code: a short name for its fingerprint.
+
+A policy puts the fingerprint into each DAG as it is parsed, so the stored DAG has the current one. Each task
+parses the files for itself, and a listener reports the version that it found.
+"""
+
+import json
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Any
+
+KEY = "stackkit_code"  # In a DAG's default_args, and at the start of the keys of XComs.
+EDITED = "~"  # After a version, with a time: a file was written while the task ran.
+
+
+def files_of(dag: Any) -> Mapping[str, str]:
+    """The fingerprint of a parsed or a serialised DAG. Empty if it has none."""
+    return (dag.default_args or {}).get(KEY, {})
+
+
+def version_of(files: Mapping[str, str]) -> str:
+    return sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()[:16] if files else ""
