@@ -10,6 +10,7 @@ import pytest
 from samples.sales import sales_dag
 from samples.sales.source import SALES
 from samples.web_events import web_events_dag
+from stackkit import facts
 from stackkit.intake import ledger
 from stackkit.intake.load import compare_with_ledger
 from stackkit.intake.reading import RefusedFile
@@ -48,6 +49,10 @@ def test_sales_loads_a_day(airflow_db, sftp_server, warehouse):
     assert states(run) == dict.fromkeys(["wait_for_file", "load", "check", "done"], "success")
     assert query(warehouse, "SELECT sale_date, count(*) FROM sales GROUP BY 1") == [(DAY, 30)]
     assert query(warehouse, "SELECT dag_id, run_id FROM intake_ledger") == [("sales", run.run_id)]
+    load, check = (run.get_task_instance(task).xcom_pull(task, key=facts.KEY) for task in ("load", "check"))
+    assert load.keys() == {"rows", "total", "digest", "file"}
+    assert [(facts.number(load["total"]),)] == query(warehouse, "SELECT sum(quantity * unit_price) FROM sales")
+    assert check.keys() == {"digest"}
 
 
 def test_a_wait_that_runs_out_is_not_retried(airflow_db, sftp_server, warehouse, monkeypatch):

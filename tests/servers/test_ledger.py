@@ -50,6 +50,46 @@ def test_the_ledger_describes_the_load(warehouse):
     ]
 
 
+def facts():
+    with ledger.connect("warehouse") as db:
+        return load.facts_of(db, ORDERS, period_of(DAY))
+
+
+def resend(sftp_server, content):
+    sftp_server.put(NAME, content, age=OLD)
+    sftp_server.put(f"{NAME}.sha256", checksum_file(content), age=OLD)
+    load_day(DAY)
+    return facts()
+
+
+def test_a_days_facts_say_when_a_different_file_was_last_loaded(sftp_server):
+    first = facts()
+    assert first | {"digest": ""} == {
+        "rows": 2,
+        "total": 3,
+        "digest": "",
+        "file": f"/sales/{NAME}",
+        "corrected_at": None,
+    }
+    assert resend(sftp_server, FILE) == first
+
+    corrected = resend(sftp_server, orders_file(1, 2, 3))
+    assert (corrected["rows"], corrected["total"]) == (3, 6)
+    assert corrected["corrected_at"]
+    load_day(DAY)
+    assert facts() == corrected
+
+
+def test_the_digest_follows_all_that_lands_in_the_table_but_not_its_order(sftp_server, warehouse):
+    digests = [facts()["digest"]]
+    assert resend(sftp_server, orders_file(2, 1))["digest"] == digests[0]
+    others = [FILE.replace(b"tea,1", b"Tea,1"), orders_file("1.0", 2), orders_file(1, 2, 2, 2), orders_file()]
+    digests += [resend(sftp_server, content)["digest"] for content in others]
+    query(warehouse, "ALTER TABLE orders ADD currency text DEFAULT 'GBP'")
+    digests.append(resend(sftp_server, FILE)["digest"])
+    assert len(set(digests)) == len(digests)
+
+
 def test_a_load_replaces_its_own_day_only(sftp_server, warehouse):
     sftp_server.put("orders_2012-03-02.csv", orders_file(9), age=OLD)
     load_day(date(2012, 3, 2))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
 from decimal import Decimal
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -110,6 +111,13 @@ def entries(db: Connection, expected: ExpectedFile) -> list[LedgerEntry]:
 
 def last(db: Connection, expected: ExpectedFile, outcomes: Collection[str] | None = None) -> LedgerEntry | None:
     return next((entry for entry in entries(db, expected) if outcomes is None or entry.outcome in outcomes), None)
+
+
+def last_corrected(newest_first: Sequence[LedgerEntry]) -> datetime | None:
+    """When a different file last took the place of a loaded one."""
+    since_removal = takewhile(lambda entry: entry.outcome != "removed", newest_first)
+    loads = [entry for entry in since_removal if entry.outcome == "loaded"]
+    return next((later.recorded_at for later, earlier in pairwise(loads) if later.sha256 != earlier.sha256), None)
 
 
 def open_periods(db: Connection, source: str, outcomes: Collection[str], limit: int | None = None) -> list[str]:

@@ -7,11 +7,12 @@ from decimal import Decimal
 from filecmp import cmp
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import psycopg
 from psycopg import Connection, sql
 
+from stackkit.facts import LONGEST_VALUE
 from stackkit.intake import ledger, versions
 from stackkit.intake.declaration import Declaration
 from stackkit.intake.fetch import current_version, fetch
@@ -134,6 +135,25 @@ def compare_with_ledger(db: Connection, source: Declaration, period: Period) -> 
             "Clear the whole run to load the file again."
         )
     return entry
+
+
+def facts_of(db: Connection, source: Declaration, period: Period) -> dict[str, Any]:
+    """What a loaded period holds. The digest is of whole rows, so a default's or a trigger's values count too."""
+    expected = source.location.expected(period)
+    query = """SELECT count(*), {total}, sum(hashtextextended(ROW({table}.*)::text, 0))
+               FROM {table} WHERE {partition} = {key}"""
+    with db.transaction():
+        ledger.lock(db, expected)
+        rows, total, hashes = db.execute(_for_period(query, source, expected)).fetchall()[0]
+        version = accepted_version(db, expected)
+        corrected_at = ledger.last_corrected(ledger.entries(db, expected))
+    return {
+        "rows": rows,
+        "total": total if total is not None and total.is_finite() else None,
+        "digest": f"{int(hashes or 0) % 2**64:016x}",
+        "file": version and version.name[-LONGEST_VALUE:],
+        "corrected_at": corrected_at,
+    }
 
 
 def _measure(db: Connection, source: Declaration, expected: ExpectedFile) -> tuple[int, Decimal | None]:

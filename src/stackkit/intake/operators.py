@@ -11,6 +11,7 @@ from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowFailException
 
 from stackkit.days import run_period
+from stackkit.facts import digest, record
 from stackkit.intake.declaration import Declaration
 from stackkit.intake.location import ExpectedFile
 from stackkit.intake.reading import RefusedFile
@@ -58,10 +59,11 @@ class FileToPostgresOperator(SourceOperator):
 
     def execute(self, context: Any) -> int:
         from stackkit.intake import ledger
-        from stackkit.intake.load import load
+        from stackkit.intake.load import facts_of, load
 
         with self.warehouse(context) as db:
             rows = load(db, self.source, run_period(context), ledger.run_of(context), scratch=is_twin(context["dag"]))
+            record(**facts_of(db, self.source, run_period(context)))
         self.log.info("Loaded %d rows into %s.", rows, self.source.table)
         return rows
 
@@ -78,6 +80,7 @@ class FileToParquetOperator(SourceOperator):
         with self.warehouse(context) as db:
             version = fetch(db, self.expected(context))
             write_draft(db, self.source, run_period(context), version, self.archive_path(context))
+        record(digest=version.sha256)
 
 
 class LedgerCheckOperator(SourceOperator):
@@ -91,6 +94,7 @@ class LedgerCheckOperator(SourceOperator):
             self.log.info("%s holds the file's %d rows.", self.source.table, entry.row_count)
             if self.source.archive:
                 self._publish_archive(db, context, entry.sha256)
+        record(digest=entry.sha256 if self.source.archive else digest([]))  # Without an archive it writes nothing.
 
     def _publish_archive(self, db: Connection, context: Any, sha256: str | None) -> None:
         from stackkit.intake.archive import publish, write_draft
