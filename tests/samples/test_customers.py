@@ -12,6 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from psycopg.rows import dict_row
 
+import stackkit
+from samples.customer_segments import transfer
 from samples.customers.totals import SQL, update_day
 from support.one_day import run_day
 from support.sales import WRONG_CUSTOMERS, assert_invariant, invariant_holds, sales_file
@@ -41,6 +43,28 @@ def customers(db):
 
 def wrong(db):
     return db.execute(WRONG_CUSTOMERS).fetchall()
+
+
+def test_the_digest_changes_with_all_that_the_segments_read_and_with_nothing_else(db, monkeypatch):
+    digests = []
+    monkeypatch.setattr(stackkit, "record", lambda digest, **_: digests.append(digest), raising=False)
+    export = (transfer.SQL / "export_sales.sql").read_text() + " ORDER BY 1, 2, 3"
+    corrections = {
+        "description = 'Mug', stock_code = 'B', country = 'Eire'": False,
+        "quantity = 9 WHERE customer_id IS NULL": False,
+        "quantity = 3 WHERE invoice_no = '1'": True,
+        "invoice_no = 'C1' WHERE invoice_no = '1'": True,
+        "customer_id = 'c' WHERE customer_id = 'b'": True,
+        "customer_id = 'c' WHERE customer_id IS NULL": True,
+    }
+    load(db, DAYS[0], [("1", "a", 2, 5), ("2", "b", 1, 5), ("3", None, 1, 9)])
+    update_day(db, DAYS[0])
+    for correction, reaches_them in corrections.items():
+        before = db.execute(export, {"day": DAYS[0]}).fetchall()
+        db.execute(f"UPDATE sales SET {correction}")
+        update_day(db, DAYS[0])
+        assert (db.execute(export, {"day": DAYS[0]}).fetchall() != before) == reaches_them, correction
+        assert (digests[-1] != digests[-2]) == reaches_them, correction
 
 
 def test_the_meaning_of_each_column(db):

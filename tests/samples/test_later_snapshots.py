@@ -3,7 +3,7 @@
 import pytest
 
 from support.figures import days_from
-from support.following import not_right, settle
+from support.following import not_right, settle, times_run
 from support.isolation import ROOT
 from support.sales import invariant_holds, sales_file
 from support.waiting import wait_until
@@ -19,6 +19,29 @@ def snapshot(stack, day):
 
 def plain_sql(stack, day):
     return stack.sql(EXPECTED.read_text().replace("%(day)s", f"'{day}'") + " ORDER BY customer_id")
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("in_step", "windows_on")
+def test_a_corrected_description_stops_at_customers_and_a_corrected_price_does_not(stack):
+    day = days_from("1999-12-06", 1)[0]  # The next test's snapshots read this day, so it is corrected first.
+    stack.upload(f"sales_{day}.csv", content := sales_file(day))
+    stack.cli("backfill", "customer_segments", "--upstream", "--from", day, "--to", day)
+
+    def correct(old, new):
+        corrected = content.replace(old, new)
+        assert corrected != content
+        before = times_run(stack, DAGS, day)["customers"]
+        stack.upload(f"sales_{day}.csv", corrected)
+        wait_until(lambda: times_run(stack, DAGS, day)["customers"] != before, "customers to follow", interval=2)
+        settle(stack, DAGS, day, timeout=600)
+        assert invariant_holds(stack, {day: corrected})
+        assert snapshot(stack, day) == plain_sql(stack, day) != []
+        assert not_right(stack, DAGS, day) == []
+        return [times_run(stack, DAGS, day)[dag_id] for dag_id in DAGS]
+
+    assert correct(b"BLUE ENAMEL MUG", b"GREEN ENAMEL MUG") == [("success", 2), ("success", 2), ("success", 1)]
+    assert correct(b",2.55,", b",255,") == [("success", 3), ("success", 3), ("success", 2)]
 
 
 @pytest.mark.long

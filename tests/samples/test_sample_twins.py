@@ -111,6 +111,7 @@ def test_customers_notices_a_bug_and_passes_again_once_it_is_gone(run_twin, twin
 @pytest.mark.long
 def test_customer_segments_runs_its_own_jobs_on_the_test_volume(run_twin, twin, scratch, workspace):
     add_sales(scratch)
+    assert run_twin(twin("twins.customers"), mark_success_pattern=LINKS)[0] == "success"
 
     state, tasks = run_twin(twin("twins.customer_segments"), mark_success_pattern=LINKS)
 

@@ -9,6 +9,7 @@ import pytest
 
 from samples.customer_segments.customer_segments_dag import dag
 from samples.customer_segments.transfer import SQL
+from samples.customers.totals import update_day
 from samples.databricks_jobs.databricks_jobs_dag import dag as jobs_dag
 from stackkit.databricks.consent import PAID_CLUSTERS
 from stackkit.links.link import Link
@@ -48,6 +49,12 @@ def add_sales(database):
             invoice = f"{'C' if sign < 0 else ''}{customer}-{rng.randrange(4)}"
             price = Decimal(rng.choice(["0.001", "0.1", "0.3", "2.55", "180"]))
             copy.write_row((day, day, invoice, "A", sign * rng.randint(1, 3), price, customer))
+    update_customers(database)
+
+
+def update_customers(database):
+    for offset in range(-15, 4):
+        update_day(database, DAY + timedelta(days=offset))
 
 
 def snapshot(database, day=DAY):
@@ -80,15 +87,16 @@ def test_a_cleared_run_sees_corrected_sales_even_if_none_are_left(workspace, dat
     add_sales(database)
     run = drive(dag, DAY.day)
     run.mark("wait_for_customers", "success")
-    run.mark("wait_for_sales", "success")
+    run.mark("wait_for_history", "success")
     assert run.finish() == "success"
 
     for correction in ("DELETE FROM sales WHERE quantity = 2", "DELETE FROM sales"):
         before = snapshot(database)
         database.execute(correction)
+        update_customers(database)
         run.clear()
         run.mark("wait_for_customers", "success")
-        run.mark("wait_for_sales", "success")
+        run.mark("wait_for_history", "success")
 
         assert run.finish() == "success", run.errors
         assert before != snapshot(database) == in_plain_sql(database)
@@ -99,7 +107,7 @@ def test_a_result_that_lost_its_files_leaves_the_snapshot_alone(workspace, datab
     add_sales(database)
     run = drive(dag, DAY.day)
     run.mark("wait_for_customers", "success")
-    run.mark("wait_for_sales", "success")
+    run.mark("wait_for_history", "success")
     run.finish()
     for entry in workspace.get(f"/api/2.0/fs/directories{run.xcom('export_sales')}/segments")["contents"]:
         workspace.call("DELETE", f"/api/2.0/fs/files{entry['path']}")
@@ -111,9 +119,9 @@ def test_a_result_that_lost_its_files_leaves_the_snapshot_alone(workspace, datab
     assert snapshot(database) == in_plain_sql(database) != {}
 
 
-def test_d1_a_snapshot_declares_that_it_reads_all_earlier_sales():
-    link = dag.get_task("wait_for_sales")
-    assert Link.of_task(link).window == "all"
+def test_d1_a_snapshot_declares_that_it_reads_all_earlier_days_of_customers():
+    link = dag.get_task("wait_for_history")
+    assert (Link.of_task(link).upstream, Link.of_task(link).window) == ("customers", "all")
     assert "export_sales" in link.downstream_task_ids
 
 

@@ -17,7 +17,7 @@ NOTEBOOKS = ["invoices", "habits", "scores", "labels"]
 
 
 @pytest.fixture
-def standin(stack, windows_on):
+def standin(stack, in_step, windows_on):
     return Workspace(stack.url_of("databricks", 8000), stack.secret("databricks_token"))
 
 

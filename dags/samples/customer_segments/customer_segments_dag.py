@@ -69,6 +69,6 @@ with DAG(
         )
         scores >> labels
 
-    all_sales = stackkit.wait_for("sales", window="all", allow_gaps=True)
-    stackkit.wait_for("customers") >> all_sales >> [deploy, folder]
+    history = stackkit.wait_for("customers", window="all", allow_gaps=True, task_id="wait_for_history")
+    stackkit.wait_for("customers") >> history >> [deploy, folder]
     deploy >> measure >> report >> segment >> load_segments(folder, labels.output)

@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import stackkit
 from stackkit.databricks import Volume
 
 SQL = Path(__file__).with_name("sql")
@@ -18,7 +19,7 @@ def _sql(name: str) -> str:
 
 
 def export_sales(connection: Any, day: date, volume: Volume) -> str:
-    """Upload the sales up to `day` into an empty folder of this run's own, and return the folder."""
+    """Upload the customers' invoices up to `day` into an empty folder of this run's own, and return the folder."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -66,3 +67,4 @@ def load_segments(connection: Any, day: date, volume: Volume, folder: str, count
                 f"{folder}/segments holds {loaded} customers, not the {expected} that were computed, so the "
                 f"snapshot of {day} stays as it is. Clear the whole DAG run to compute it again."
             )
+    stackkit.record(customers=loaded, **json.loads(counts))

@@ -4,6 +4,8 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+import stackkit
+
 SQL = Path(__file__).with_name("sql")
 
 
@@ -20,4 +22,10 @@ def update_day(connection: Any, day: date) -> int:
         rows = run("subtract_day", day=day).fetchall() + run("add_day", day=day).fetchall()
         customers = sorted({customer for (customer,) in rows})
         run("settle", customers=customers)
+        share = run("share_of_day", day=day).fetchall()
+    stackkit.record(
+        customers=len({customer for customer, *_ in share}),
+        revenue=sum(revenue for *_, revenue in share),
+        digest=stackkit.digest(share),
+    )
     return len(customers)

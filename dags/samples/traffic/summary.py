@@ -4,6 +4,8 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
+import stackkit
+
 SQL = Path(__file__).with_name("sql")
 
 
@@ -13,4 +15,6 @@ def summarise_day(connection: Any, day: date, start: datetime, end: datetime) ->
     with connection.transaction():
         for name in ("lock", "delete_day", "insert_day"):
             cursor = connection.execute((SQL / f"{name}.sql").read_text(encoding="utf-8"), values)
-    return cursor.rowcount
+        rows = cursor.fetchall()
+    stackkit.record(events=sum(events for events, *_ in rows), digest=stackkit.digest(rows))
+    return len(rows)

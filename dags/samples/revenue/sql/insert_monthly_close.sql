@@ -7,3 +7,4 @@ SELECT
 FROM sales
 WHERE sale_date >= %(day)s AND sale_date < %(day)s + interval '1 month'
 GROUP BY is_sample
+RETURNING is_sample, orders, revenue

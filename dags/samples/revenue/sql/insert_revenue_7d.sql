@@ -7,3 +7,4 @@ SELECT
 FROM sales
 WHERE sale_date BETWEEN %(day)s - 6 AND %(day)s
 GROUP BY is_sample
+RETURNING is_sample, orders, revenue

@@ -8,3 +8,4 @@ SELECT
 FROM web_events
 WHERE event_hour >= %(start)s AND event_hour < %(end)s
 GROUP BY page, is_sample
+RETURNING events, page, is_sample, visitors
