@@ -1,10 +1,17 @@
-"""The Pipelines page names the file at the root of the samples' trouble."""
+"""The Pipelines page with the samples. The screenshot `pipelines-page` is the one in the README."""
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
-from support.browser import admin, cell, chromium, new_page, open_pipelines, screenshot
+from support.browser import admin, bar, cell, chromium, edited, new_page, open_pipelines, screenshot
+from support.figures import days_from
+from support.following import settle, times_run
+from support.sales import sales_file
+from support.waiting import wait_until
+
+DAGS = ("sales", "customers", "revenue_7d")
 
 
 def test_a_day_without_its_file_is_traced_to_that_file(stack):
@@ -25,3 +32,41 @@ def test_a_day_without_its_file_is_traced_to_that_file(stack):
         screenshot(page, "samples-failed")
         frame.get_by_role("link", name="Log", exact=True).click()
         expect(page).to_have_url(re.compile(r"/dags/sales/runs/[^/]+/tasks/wait_for_file"))
+
+
+def busy_day(day, copies):
+    header, *rows = sales_file(day).splitlines(keepends=True)
+    return header + b"".join(rows * copies)
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("windows_on")
+def test_the_page_shows_an_odd_day_a_corrected_one_and_those_that_older_code_made(stack):
+    first, *_, last = days = days_from("2005-09-05", 12)
+    odd, corrected, login = days[4], days[8], admin(stack)
+    copies = dict(zip(days, [88, 96, 84, 102, 11, 0, 70, 94, 90, 105, 86, 98], strict=True))  # No file on Saturday.
+    stack.upload_all({f"sales_{day}.csv": busy_day(day, count) for day, count in copies.items() if count})
+    for dag_id in DAGS:
+        stack.cli("backfill", dag_id, "--from", first, "--to", last)
+    stack.upload(f"sales_{corrected}.csv", busy_day(corrected, 92))
+    wait_until(lambda: times_run(stack, DAGS, last)["revenue_7d"][1] == 2, "the correction to arrive", interval=2)
+    settle(stack, DAGS, first, last)
+
+    query = "samples/revenue/sql/insert_revenue_7d.sql"
+    with chromium() as browser, edited(stack.dags / query, "%(day)s - 6", "%(day)s - 5"):
+        page = new_page(browser, login["url"], login)
+        page.set_viewport_size({"width": 1200, "height": 760})
+        frame = open_pipelines(page, first, last)
+        cell(frame, "revenue_7d", last, "outdated").click()
+        expect(frame.locator("#runs")).to_contain_text(f"dags/{query}")
+        stack.cli("backfill", "revenue_7d", "--stale", "--from", days[-3], "--to", last)
+        expect(cell(frame, "revenue_7d", last, "done")).to_be_visible()
+
+        cell(frame, "customers", corrected, "done").click()
+        expect(frame.locator("#runs")).to_contain_text(re.compile(f"Ran again on .*sales {corrected}"))
+        frame.get_by_role("button", name="Chart of sales").click()
+        expect(bar(frame, "rows", odd)).to_have_accessible_name(f"rows on {odd}: 330, unusually low")
+        cell(frame, "sales", corrected, "done").click()
+        facts = re.compile(rf"rows 2,760 total [\d,.]+ file /sales/sales_{corrected}.csv corrected \d")
+        expect(frame.get_by_label("Recorded by load")).to_contain_text(facts)
+        screenshot(page, "pipelines-page")

@@ -11,7 +11,8 @@ from urllib.parse import quote, urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import admin, cell, chromium, new_page, new_user, open_pipelines, screenshot
+from support.browser import admin, bar, cell, chromium, edited, new_page, new_user, open_pipelines, screenshot
+from support.figures import days_from
 from support.following import settle, tell, times_run
 from support.waiting import wait_until
 
@@ -160,9 +161,75 @@ def test_names_are_text_and_nothing_is_loaded_from_outside(stack, visit, login):
     assert hosts == {urlsplit(login["url"]).netloc}
 
 
+@pytest.fixture(scope="module")
+def week_of_facts(stack):
+    """The fourth day has a tenth of the others' rows."""
+    days = days_from("2005-10-03", 7)
+    tell(stack, "page_facts", days[3], "120")
+    stack.wait_for_dag("page_facts")
+    stack.cli("backfill", "page_facts", "--from", days[0], "--to", days[-1])
+    return days
+
+
+def open_facts(page, days):
+    page.goto(f"{PAGE}/?first={days[0]}&last={days[-1]}&unlinked=true")
+    return page
+
+
+@pytest.mark.long
+def test_a_cell_shows_its_facts_as_text_and_why_it_ran_again(stack, visit, login, week_of_facts):
+    day, page = week_of_facts[0], open_facts(visit(login), week_of_facts)
+    cell(page, "page_facts", day, "done").click()
+    facts = page.get_by_label("Recorded by work")
+    expect(facts).to_contain_text("rows 1,200 total 120.00 note <img src=x onerror=alert(1)> digest ")
+    expect(page.locator("img")).to_have_count(0)
+    expect(page.locator("#runs")).not_to_contain_text("Ran again")
+
+    tell(stack, "page_facts", day, "1300")
+    page.get_by_role("button", name="Re-run…").click()
+    page.get_by_role("button", name="Start 1 run").click()
+    expect(facts).to_contain_text("rows 1,300 total 130.00")
+    expect(page.locator("#runs")).to_contain_text(re.compile(f"Ran again on .*, for {login['username']}: "))
+    screenshot(page, "facts")
+
+
+@pytest.mark.long
+def test_a_chart_marks_the_odd_day_and_works_by_keyboard(visit, login, week_of_facts):
+    odd, last, page = week_of_facts[3], week_of_facts[-1], open_facts(visit(login), week_of_facts)
+    page.get_by_role("button", name="Chart of page_facts").press("Enter")
+    expect(page.get_by_role("img", name="unusually")).to_have_accessible_name(f"rows on {odd}: 120, unusually low")
+
+    picker = page.get_by_label("Fact of page_facts")
+    picker.press("ArrowDown")
+    expect(bar(page, "total", last)).to_have_accessible_name(f"total on {last}: 120")
+    bar(page, "total", odd).click()
+    expect(page.locator("#detail-title")).to_have_text(f"page_facts on {odd}")
+    page.emulate_media(color_scheme="dark")
+    screenshot(page, "chart-dark")
+
+    page.get_by_role("button", name="Show").click()
+    expect(page).to_have_url(re.compile("chart=page_facts"))
+    expect(bar(page, "rows", last)).to_be_visible()
+    page.get_by_role("button", name="Chart of page_facts").press("Enter")
+    expect(picker).to_have_count(0)
+
+
+@pytest.mark.long
+def test_an_outdated_cell_names_the_file_that_changed(stack, visit, login, week_of_facts):
+    day, page = week_of_facts[-1], open_facts(visit(login), week_of_facts)
+    with edited(stack.dags / "tests/page_facts.sql", "1", "2"):
+        cell(page, "page_facts", day, "outdated").click()
+        expect(cell(page, "page_facts", day, "outdated")).to_have_text("≠")
+        expect(page.get_by_role("rowheader", name="page_facts")).to_contain_text("7 outdated")
+        expect(page.locator("#runs")).to_contain_text("dags/tests/page_facts.sql")
+        expect(page.locator("#runs")).to_contain_text("stack backfill page_facts --stale")
+        screenshot(page, "outdated")
+    expect(cell(page, "page_facts", day, "done")).to_be_visible()
+
+
 def test_nothing_is_served_without_a_login(visit):
     nobody = visit().request
-    for path in ("", "page.js", "api/grid", "api/cell", "api/rerun"):
+    for path in ("", "page.js", "api/grid", "api/cell", "api/series", "api/rerun"):
         assert nobody.get(f"{PAGE}/{path}").status == 401, path
     order = one_day("page_top", "2005-05-01") | {"digest": ""}
     assert nobody.post(f"{PAGE}/api/rerun", data=order, headers=OWN).status == 401
@@ -198,8 +265,9 @@ def test_a_user_with_rights_to_one_dag_sees_and_reruns_no_other(stack, visit):
         expect(page.locator("#runs")).to_contain_text("The cause is in a DAG that you may not see.")
         expect(page.get_by_role("rowheader")).to_have_text(["page_middle"])
         assert "page_top" not in page.request.get(f"{PAGE}/api/grid").text()
-        other = page.request.get(f"{PAGE}/api/cell", params={"dag_id": "page_top", "day": day})
-        assert other.status == 404
+        for route in ("cell", "series"):
+            other = page.request.get(f"{PAGE}/api/{route}", params=one_day("page_top", day) | {"day": day})
+            assert other.status == 404
     finally:
         stack.trigger("page_top", day)
 

@@ -7,6 +7,7 @@ export const SIGNS = {
   incomplete: "◐",
   missing: "·",
   unknown: "?",
+  outdated: "≠",
   stale: "↻",
   queued: "○",
   running: "▸",
@@ -16,6 +17,8 @@ export const SIGNS = {
 };
 
 export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+
+export const moment = (time) => new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);

@@ -3,6 +3,7 @@
 import { refreshAlerts } from "./alerts.js";
 import { get } from "./api.js";
 import { SIGNS, airflowLink, badge, count, html } from "./dom.js";
+import { changeLines, factLines, ranAgainLine } from "./facts.js";
 import { drawGraph } from "./graph.js";
 import { drawGrid, markChosen } from "./grid.js";
 import { openRerun } from "./rerun.js";
@@ -10,6 +11,7 @@ import { openRerun } from "./rerun.js";
 const part = (id) => document.getElementById(id);
 const query = new URLSearchParams(location.search);
 const range = part("range").elements;
+const charts = new Map(query.getAll("chart").map((dagId) => [dagId, {}]));
 let data, chosen, shownRuns, timer;
 
 function drawChoice() {
@@ -35,10 +37,13 @@ function runLine(run, several) {
     badge(run.state),
     several && html("time", {}, run.label.slice(11)),
     html(
-      "span",
-      {},
-      sentences.filter(Boolean).join(" "),
+      "div",
+      { class: "story" },
+      sentences.some(Boolean) && html("div", {}, sentences.filter(Boolean).join(" ")),
       root && html("div", {}, html("b", {}, "Root cause: "), `${root.dag_id} ${root.label} (${root.state}). ${reasonOf(root)}`),
+      ...changeLines(run),
+      ...factLines(run.facts),
+      run.ran_again && ranAgainLine(run.ran_again),
     ),
     run.log && airflowLink(run.log, "Log"),
     run.run && airflowLink(run.run, "Run"),
@@ -73,17 +78,38 @@ function choose(dagId, day) {
   loadRuns();
 }
 
+function drawRows() {
+  drawGrid(part("grid"), data, charts, choose, toggleChart);
+  drawChoice();
+}
+
+async function loadChart(dagId) {
+  const [chart, { days }] = [charts.get(dagId), data];
+  const asked = { dag_id: dagId, first: days[0], last: days.at(-1) };
+  const answer = await get("api/series", asked).catch((error) => ({ problem: error.message }));
+  if (data.days[0] !== days[0] || JSON.stringify(answer) === JSON.stringify(chart.answer)) return;
+  chart.answer = answer;
+  drawRows();
+}
+
+function toggleChart(dagId) {
+  if (!charts.delete(dagId)) {
+    charts.set(dagId, {});
+    loadChart(dagId);
+  }
+  drawRows();
+}
+
 function draw(fresh) {
   const isFirst = !data;
   data = fresh;
-  drawGrid(part("grid"), data, choose);
+  drawRows();
   if (data.deployed) {
     const { target, commit, subject, at } = data.deployed;
     const title = `${subject} (deployed ${new Date(at).toLocaleString()})`;
     Object.assign(part("deployed"), { textContent: `${target} · ${commit.slice(0, 7)}`, title });
   }
   part("plans").replaceChildren(...data.plans.map(planLine));
-  drawChoice();
   if (isFirst) {
     [range.first.value, range.last.value] = [data.days[0], data.days.at(-1)];
     part("grid").scrollLeft = part("grid").scrollWidth;
@@ -97,6 +123,7 @@ async function refresh() {
       const fresh = await get("api/grid", query);
       if (JSON.stringify(fresh) !== JSON.stringify(data)) draw(fresh);
       if (chosen) await loadRuns();
+      for (const { dag_id } of data.rows) if (charts.has(dag_id)) await loadChart(dag_id);
       await refreshAlerts(part("alerts"));
       part("problem").textContent = "";
     }
@@ -115,6 +142,7 @@ part("open-rerun").addEventListener("click", () =>
     refresh();
   }),
 );
+part("range").addEventListener("formdata", ({ formData }) => charts.forEach((_, dagId) => formData.append("chart", dagId)));
 part("legend").append(...Object.keys(SIGNS).map(badge));
 [range.first.value, range.last.value] = [query.get("first"), query.get("last")];
 range.unlinked.checked = query.get("unlinked") === "true";
