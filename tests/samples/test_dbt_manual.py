@@ -110,7 +110,8 @@ def test_a_correction_that_removes_a_country_reaches_the_models(own):
 
 
 def test_a_day_in_the_terminal_builds_in_the_scratch_warehouse(own):
-    day = max(WEEK)
+    day = min(WEEK)
+    own.sql("DROP SCHEMA shop CASCADE", "warehouse_test")
     assert "OK created sql" in (done := own.cli("run", "shop", "--date", day)).stdout + done.stderr
     assert revenue_built(own, day, day, "warehouse_test") == revenue_in({day: WEEK[day]})
 
