@@ -4,6 +4,8 @@ import psycopg
 import pytest
 
 from stackctl import dotenv
+from stackctl.commands.warehouse_login import RELOAD
+from stackctl.docker import Container
 from stackkit.settings.env_file import OwnVariables
 from stackops import readers
 from stackops.backup import archive, rehearsal, restore
@@ -113,13 +115,13 @@ def test_the_port_lets_in_these_logins_alone(machine, bind):
         line.split()[0] for line in docker("ps", "--format={{.ID}} {{.Ports}}").splitlines() if f":{port}->" in line
     ]
     address = docker("inspect", "--format={{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", server)
-    readers.provision(machine.vault)  # As the start does, before there is any login.
+    password = change("add", "bi")["bi"]
     options = [f"--add-host=postgres:{address}", "--user=50000:0", "--cap-drop=ALL"]
     mounts, environment = {readers.SHARE: "/run/secrets/readers:ro"}, {"READER_BIND": bind}
     with container(
         image("readers"), "serve-readers", ports=[5432], env=environment, volumes=mounts, options=options
     ) as it:
-        password, place = change("add", "bi")["bi"], f"127.0.0.1:{it.port(5432)}"
+        place = f"127.0.0.1:{it.port(5432)}"
 
         def reads(user="bi", password=password, path="warehouse?sslmode=require"):
             try:
@@ -127,7 +129,7 @@ def test_the_port_lets_in_these_logins_alone(machine, bind):
             except psycopg.OperationalError:
                 return False
 
-        wait_until(reads, lambda: docker("logs", it.id), 30)
+        wait_until(reads, Container(it.id, "readers", "running", {}).log, 30)
         assert reads(path="warehouse?sslmode=disable") == (bind == "127.0.0.1")
         assert reads(path="warehouse?options=-cextra_float_digits%3D3%20-cTimeZone%3DUTC&application_name=bi")
         assert not reads("warehouse", machine.vault.secrets["warehouse_password"])
@@ -135,8 +137,12 @@ def test_the_port_lets_in_these_logins_alone(machine, bind):
         with pytest.raises(psycopg.OperationalError):
             sql(f"postgresql://bi:{password}@{place}/postgres", "SELECT 1")
         renewed = change("renew", "bi")["bi"]
-        wait_until(lambda: reads(password=renewed), "the new password", 30)
         assert not reads()
+        it.exec(*RELOAD)
+        wait_until(lambda: reads(password=renewed), Container(it.id, "readers", "running", {}).log, 15)
+        assert not reads()
+        change("revoke", "bi")
+        assert not reads(password=renewed)
 
 
 def test_own_variables_come_along_to_a_new_machine_only(machine, new_machine, tmp_path):

@@ -225,6 +225,12 @@ def test_a_read_only_login_from_first_use_to_revoking(stack, s3):
         with pytest.raises(psycopg.OperationalError):
             ask(f"postgresql://warehouse:{stack.secret('warehouse_password')}@127.0.0.1:{port}/warehouse", "SELECT 1")
 
+        second = json.loads(stack.cli("warehouse-login", "second", "--json").stdout)
+        assert ask(second["url"], "SELECT current_user") == [("second",)]
+        stack.cli("warehouse-login", "second", "--revoke")
+        with pytest.raises(psycopg.OperationalError):
+            ask(second["url"], "SELECT 1")
+
         stack.cli("up", "--no-build")
         assert json.loads(stack.cli("warehouse-login", "--json").stdout) == login
         assert ask(login["url"], "SELECT * FROM made_later") == [(7,)]

@@ -16,6 +16,7 @@ from stackkit import settings
 
 SERVICE = PROFILE = "readers"
 INSIDE_PORT = 5432
+RELOAD = ("sh", "-c", "kill -HUP 1")  # Not `docker kill`, after which Docker would not restart it.
 PATIENCE = 120
 EXAMPLES = """examples:
   stack warehouse-login
@@ -64,7 +65,10 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
 
 
 def _logins(stack: Stack, *action: str) -> dict[str, str]:
-    return json.loads(stack.tool("warehouse_login", *action).stdout)
+    logins = json.loads(stack.tool("warehouse_login", *action).stdout)
+    if any(each.up for each in _containers(stack)):
+        stack.exec(SERVICE, *RELOAD)
+    return logins
 
 
 def _place(args: argparse.Namespace, stack: Stack) -> dict[str, str]:
