@@ -5,6 +5,7 @@ import json
 import os
 import runpy
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -21,13 +22,14 @@ from psycopg.conninfo import conninfo_to_dict
 import stackkit
 from stackctl.commands import dbt_deps
 from stackctl.scaffold import deployment, pipeline, render
-from stackkit.dbt import DbtProject
+from stackkit.dbt import DbtProject, parsing
 from stackkit.dbt.command import DbtError
 from stackkit.dbt.operators import DbtOperator
 from stackkit.fingerprints import fingerprint
 from stackops.check.mistakes import mistakes
 from stackops.check.parsing import read
 from support.dbt import dbt_bin, write_files
+from support.installing import commit, run
 from support.waiting import wait_until
 
 pytestmark = pytest.mark.long
@@ -124,8 +126,8 @@ def dag_of(project, schedule=stackkit.daily):
 
 def execute(dag, model, day):
     midnight = datetime(2014, 3, day, tzinfo=UTC)
-    run = SimpleNamespace(logical_date=midnight, run_after=midnight, run_type="backfill", clear_number=0)
-    dag.get_task(f"dbt.{model}").prepare_for_execution().execute({"dag": dag, "dag_run": run})
+    dag_run = SimpleNamespace(logical_date=midnight, run_after=midnight, run_type="backfill", clear_number=0)
+    dag.get_task(f"dbt.{model}").prepare_for_execution().execute({"dag": dag, "dag_run": dag_run})
 
 
 def contents(folder):
@@ -257,12 +259,12 @@ def test_a_view_that_another_day_has_just_dropped_is_built_again(production, pro
 def test_sixteen_days_at_once_need_no_retry(production, project):
     dag = dag_of(project(STACKED))
 
-    def run(day):
+    def run_day(day):
         for model in ("lower", "upper", "daily", "total"):
             execute(dag, model, day)
 
     with ThreadPoolExecutor(16) as pool:
-        list(pool.map(run, range(1, 17)))
+        list(pool.map(run_day, range(1, 17)))
     assert query(production, "TABLE shop.daily") == query(production, "TABLE orders")
     assert query(production, "TABLE shop.total") == query(production, "SELECT sum(amount) FROM orders")
 
@@ -316,6 +318,39 @@ def test_dbt_reads_a_project_once_and_again_after_an_edit(project, tmp_path, mon
     with pytest.raises(DbtError, match="depends on a node named 'typo'"):
         dag_of(project({"models/next.sql": "select * from {{ ref('typo') }}"}))
     assert len(dag_of(project({"models/next.sql": "select * from {{ ref('daily') }}"})).tasks) == 2
+
+
+def test_a_reading_outlasts_the_import_timeout_and_the_process_that_began_it(project, tmp_path, monkeypatch):
+    folder, calls, go = project(DAILY).folder, tmp_path / "calls", tmp_path / "go"
+    slow = f'#!/bin/sh\necho >> {calls}\nuntil [ -e {go} ]; do sleep 0.1; done\nexec {dbt_bin()}/dbt "$@"\n'
+    write_files(tmp_path, {"bin/dbt": slow})
+    (tmp_path / "bin/dbt").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("TMPDIR", tempfile.gettempdir())
+    importing = f"from stackkit.dbt import DbtProject; DbtProject('{folder}', schema='shop').test()"
+    with subprocess.Popen([sys.executable, "-c", importing]) as processor:
+        wait_until(calls.exists, "dbt to start", 300)
+        processor.kill()
+
+    before = signal.signal(signal.SIGALRM, lambda *_: pytest.fail("The import timed out."))
+    go.touch()
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        steps = parsing.read(folder, "shop", {}, [])
+    finally:
+        remaining, _ = signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    assert ([step.name for step in steps], calls.read_text(), remaining > 0) == (["daily"], "\n", True)
+
+
+def test_a_package_from_git_can_be_committed(project, tmp_path):
+    write_files(tmp_path / "remote", {"dbt_project.yml": "name: tools\n", "models/one.sql": "select 1 as one"})
+    commit(tmp_path / "remote")
+    shop = project({"packages.yml": f"packages: [{{git: '{(tmp_path / 'remote').as_uri()}'}}]"})
+    subprocess.run(["dbt", "deps", "--no-send-anonymous-usage-stats"], cwd=shop.folder, check=True)
+    dbt_deps.make_portable(shop.folder)
+    commit(shop.folder)
+    assert "dbt_packages/tools/models/one.sql" in run("git", "ls-files", cwd=shop.folder).stdout
 
 
 @pytest.mark.parametrize("password", ["0012345678", 'it\'s {{ 1 }} "odd": #%\\'])
