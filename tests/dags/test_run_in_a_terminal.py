@@ -97,7 +97,7 @@ def test_ctrl_c_has_the_work_cancelled_and_tries_nothing_again(dags, waiting):
             rest = process.communicate(timeout=60)[0].decode()
         finally:
             process.kill()
-    assert (process.returncode, rest.split()) == (130, "cancelled The run was interrupted.".split())
+    assert (process.returncode, rest.split()) == (130, ["cancelled", "The", "run", "was", "interrupted."])
 
 
 SLOW = """

@@ -72,7 +72,8 @@ def main() -> None:
     (share / "airflow.cfg").touch()
     (share / "first_start").write_text(json.dumps(vault.first_start))
     environment = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW__DATABASE__")}
-    environment.pop("PYTHONBREAKPOINT", None)
+    if "--pdb" in sys.argv:  # Ours, or pytest's.
+        environment.pop("PYTHONBREAKPOINT", None)
     os.setuid(int(os.environ["AIRFLOW_UID"]))
     os.execvpe(sys.argv[1], sys.argv[1:], environment | {FILE_SETTING: str(SECRETS)})
 
