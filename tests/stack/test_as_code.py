@@ -50,7 +50,7 @@ def look():
     return {
         "files": [Path(place, "query.sql").read_text() for place in places],
         "own": [REGION, Variable.get("currency"), Variable.get("declared")],
-        "passwords_agree": Connection.get("declared").password == os.environ["DECLARED_PASSWORD"] == SECRET,
+        "agree": Connection.get("declared").password == os.environ["DECLARED_PASSWORD"] == SECRET,
         "names": sorted(os.environ),
     }
 
@@ -133,7 +133,7 @@ def s3(stack):
 def test_a_task_gets_what_is_declared_included_or_in_env_but_no_setting(stack, s3):
     seen = result(stack, "astro", "look")
     names = seen.pop("names")
-    assert seen == {"files": ["SELECT 1"] * 3, "own": ["eu west", "EUR", "first"], "passwords_agree": True}
+    assert seen == {"files": ["SELECT 1"] * 3, "own": ["eu west", "EUR", "first"], "agree": True}
     assert {"LOGS_REMOTE", "ALERT_WEBHOOK_URL", "COMPOSE_PROJECT_NAME"} & set(names) == set()
 
 
