@@ -31,8 +31,13 @@ class StackopsPlugin(AirflowPlugin):
     name = "stackops"
 
     if SERVICE == "apiserver":
+        from stackops.web import sign_on
         from stackops.web.app import app
+        from stackops.web.base_path import AddBasePath
 
+        if os.environ.get("OIDC_ISSUER"):
+            sign_on.switch_on()
+        fastapi_root_middlewares = [{"name": "base path", "middleware": AddBasePath}]
         fastapi_apps = [{"name": "stackkit", "app": app, "url_prefix": "/stackkit"}]
         external_views = [
             {
