@@ -295,7 +295,8 @@ def test_another_site_cannot_make_the_browser_rerun(stack, visit, login, tmp_pat
         site.shutdown()
     with page.expect_response(target) as sent:
         page.get_by_role("button", name="Send").click()
-    assert sent.value.status == 403
+    # From HTTP to HTTPS the browser holds the cookie back, so behind the proxy nobody is logged in.
+    assert sent.value.status in ((401, 403) if target.startswith("https:") else (403,))
     assert page.request.post(target, data=order).status == 403
     assert page.request.post(target, data=order, headers=OWN | {"Sec-Fetch-Site": "same-site"}).status == 403
     assert times_run(stack, CHAIN, day) == {}

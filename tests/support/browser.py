@@ -32,7 +32,11 @@ def admin(stack):
 def new_page(browser, url, login=None):
     """Logs in with a token, because the form allows only a few logins a minute."""
     context = browser.new_context(
-        base_url=url, viewport={"width": 1400, "height": 900}, timezone_id="UTC", locale="en-US"
+        base_url=url,
+        viewport={"width": 1400, "height": 900},
+        timezone_id="UTC",
+        locale="en-US",
+        ignore_https_errors=True,
     )
     context.set_default_timeout(PATIENCE)
     if login:
