@@ -8,6 +8,7 @@ from decimal import Decimal
 
 import psycopg
 import pytest
+from airflow.providers.postgres.hooks.postgres import PostgresHook
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from psycopg.rows import dict_row
@@ -15,6 +16,7 @@ from psycopg.rows import dict_row
 import stackkit
 from samples.customer_segments import transfer
 from samples.customers.totals import SQL, update_day
+from support.isolation import ROOT
 from support.one_day import run_day
 from support.sales import WRONG_CUSTOMERS, assert_invariant, invariant_holds, sales_file
 
@@ -65,6 +67,16 @@ def test_the_digest_changes_with_all_that_the_segments_read_and_with_nothing_els
         update_day(db, DAYS[0])
         assert (db.execute(export, {"day": DAYS[0]}).fetchall() != before) == reaches_them, correction
         assert (digests[-1] != digests[-2]) == reaches_them, correction
+
+
+def test_the_manuals_task_records_a_days_facts(db, monkeypatch):
+    facts = {}
+    monkeypatch.setattr(stackkit, "record", facts.update, raising=False)
+    monkeypatch.setattr(stackkit, "business_day", lambda: DAYS[0], raising=False)
+    load(db, DAYS[0], [("1", "a", 2, Decimal("2.55"))])
+    example = (ROOT / "docs/pipelines-page.md").read_text().split("```python")[1].partition("```")[0]
+    exec(example, {"task": lambda function: function(), "stackkit": stackkit, "PostgresHook": PostgresHook})
+    assert facts == {"rows": 1, "total": Decimal("5.10"), "digest": stackkit.digest([(None, Decimal("5.10"))])}
 
 
 def test_the_meaning_of_each_column(db):

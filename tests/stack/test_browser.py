@@ -189,7 +189,7 @@ def test_a_cell_shows_its_facts_as_text_and_why_it_ran_again(stack, visit, login
     page.get_by_role("button", name="Re-run…").click()
     page.get_by_role("button", name="Start 1 run").click()
     expect(facts).to_contain_text("rows 1,300 total 130.00")
-    expect(page.locator("#runs")).to_contain_text(re.compile(f"Ran again on .*, for {login['username']}: "))
+    expect(page.locator("#runs")).to_contain_text(re.compile(f"Ran again on .*: Backfill .* by {login['username']}"))
     screenshot(page, "facts")
 
 

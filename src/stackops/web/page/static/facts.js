@@ -36,7 +36,4 @@ export function changeLines({ dag_id, state, reason, changed }) {
   ];
 }
 
-export function ranAgainLine({ reason, who, at }) {
-  const asker = who && who !== "keeper" ? `, for ${who}` : "";
-  return html("div", {}, html("b", {}, "Ran again"), `${at ? ` on ${moment(at)}` : ""}${asker}: ${reason}`);
-}
+export const ranAgainLine = ({ reason, at }) => html("div", {}, html("b", {}, "Ran again"), at && ` on ${moment(at)}`, `: ${reason}`);
