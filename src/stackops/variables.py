@@ -7,6 +7,8 @@ process that a twin's task starts does not get production's connections back.
 import os
 
 FILE = "variables.json"  # In each of Airflow's shares of the secrets.
+NO_PROXY = ("no_proxy", "NO_PROXY")
+OWN_HOSTS = "localhost,127.0.0.1,airflow-apiserver,databricks,prometheus"
 
 
 def load() -> None:
@@ -15,5 +17,9 @@ def load() -> None:
         import json
         from pathlib import Path
 
-        for name, value in json.loads(given or Path(path).read_bytes()).items():
+        variables = json.loads(given or Path(path).read_bytes())
+        for name, value in variables.items():
             os.environ.setdefault(name, value)
+        if {"http_proxy", "all_proxy"} & set(map(str.lower, variables)):  # Or no task could report to the API server.
+            lists = [os.environ[name] for name in NO_PROXY if os.environ.get(name)]
+            os.environ.update(dict.fromkeys(NO_PROXY, "*" if "*" in lists else ",".join([*lists, OWN_HOSTS])))

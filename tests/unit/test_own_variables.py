@@ -6,6 +6,8 @@ import subprocess
 import sys
 from io import StringIO
 from pathlib import Path
+from unittest.mock import patch
+from urllib.request import proxy_bypass_environment
 
 import pytest
 from dotenv import dotenv_values
@@ -15,6 +17,7 @@ from hypothesis import strategies as st
 from stackctl import dotenv
 from stackctl.stack import Stack
 from stackkit.settings import ALL, SettingError, env_file
+from stackops import variables
 from stackops.errors import Problem
 from stackops.secrets import own_variables
 from stackops.secrets.shares import shares
@@ -126,3 +129,10 @@ def test_the_first_process_loads_them_and_its_children_only_inherit(tmp_path):
 
     assert seen() == ["file", "container", "None"]
     assert seen(STACK_VARIABLES="{}") == ["None", "container", "None"]
+
+
+def test_a_proxy_for_the_outside_is_not_used_within_the_stack():
+    with patch.dict(os.environ, {"STACK_VARIABLES": '{"HTTP_PROXY": "http://proxy", "NO_PROXY": "crm"}'}, clear=True):
+        variables.load()
+        direct = [host for host in ("airflow-apiserver:8080", "crm", "example.com") if proxy_bypass_environment(host)]
+    assert direct == ["airflow-apiserver:8080", "crm"]
