@@ -50,6 +50,15 @@ def test_metadata_that_is_newer_than_a_restored_warehouse_is_told_so(new_machine
     assert not history_is_lost(machine)
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("parts", [["metadata"], ["metadata", "warehouse"]])
+def test_a_backup_from_before_the_stacks_own_tables_restores(new_machine, parts):
+    machine = new_machine().fill()
+    machine.sql("metadata", "DROP SCHEMA stackkit CASCADE")
+    machine.restore(machine.back_up(), *parts, safety_backup=False)
+    assert machine.sql("metadata", "SELECT to_regnamespace('stackkit')") == [(None,)]  # A migration makes it.
+
+
 @pytest.fixture
 def pair(pipelines):
     pipelines.add(source(), reader())

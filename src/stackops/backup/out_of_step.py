@@ -40,17 +40,17 @@ def after_warehouse(taken_at: datetime, metadata_url: str) -> str:
     with databases.connect(metadata_url, what="the metadata database") as metadata:
         if not has_table(metadata, "stackkit.applied"):
             return ""  # A new stack, where nothing has run.
-    return TABLES + _inserts("restores", [("warehouse", taken_at, datetime.now(UTC))])
+    return _script(_inserts("restores", [("warehouse", taken_at, datetime.now(UTC))]))
 
 
 def after_both(taken_at: datetime) -> str:
     """They match. But they will not, if the metadata alone is then restored to a later backup."""
-    return TABLES + _inserts("restores", [("both", taken_at, datetime.now(UTC))])
+    return _script(_inserts("restores", [("both", taken_at, datetime.now(UTC))]))
 
 
 def after_metadata(taken_at: datetime, metadata_url: str, same_stack: bool) -> str:
     now = datetime.now(UTC)
-    statements = TABLES + _inserts("restores", [("metadata", taken_at, now)])
+    statements = _inserts("restores", [("metadata", taken_at, now)])
     # After an error it is lost or broken.
     with databases.connect(metadata_url, what="the metadata database") as metadata, contextlib.suppress(psycopg.Error):
         if same_stack and _existed_at(metadata, taken_at):
@@ -61,8 +61,8 @@ def after_metadata(taken_at: datetime, metadata_url: str, same_stack: bool) -> s
             statements += _inserts("forgotten_runs", [*_since(metadata, "forgotten_runs", taken_at), *ran])
             lost_before = "SELECT 1 FROM stackkit.progress WHERE name = 'history lost' AND up_to > %s"
             if not metadata.execute(lost_before, [taken_at]).fetchone():
-                return statements
-    return statements + HISTORY_LOST
+                return _script(statements)
+    return _script(statements + HISTORY_LOST)
 
 
 def trust_history(metadata_url: str) -> str:
@@ -72,6 +72,11 @@ def trust_history(metadata_url: str) -> str:
             return "No restore has left a day unknown."
         metadata.execute(JUDGE_ALL_AGAIN)
     return "The days from before the restore show as they did in the backup."
+
+
+def _script(statements: str) -> str:
+    """The backup from before an existing Airflow's database was taken over has no schema of ours."""
+    return f"DO $all$ BEGIN IF to_regnamespace('stackkit') IS NOT NULL THEN {TABLES}{statements} END IF; END $all$;"
 
 
 def _existed_at(metadata: psycopg.Connection, moment: datetime) -> bool:

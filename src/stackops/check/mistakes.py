@@ -28,7 +28,8 @@ def mistakes(folder: Folder, known: Known | None = None) -> list[Finding]:
 def examine(folder: Folder, known: Known) -> Iterator[Finding | Unchecked]:
     named = list(references(folder))
     sensors = [each for each in named if each.waits and each.target in folder.dags]
-    yield from (*folder.findings, *folder.unchecked)
+    yield from folder.findings
+    yield from folder.unchecked
     for each in named:
         yield from missing(each, folder)
     for each in sensors:

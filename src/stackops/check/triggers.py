@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from airflow.sdk import AsyncCallback
+from airflow.sdk import AsyncCallback  # type: ignore[attr-defined]  # Its stub leaves that out.
 from airflow.triggers.base import BaseTrigger
 
 from stackops.check.findings import Finding
