@@ -62,7 +62,7 @@ def _notebook(text: str, comment: str, suffix: str) -> list[Any]:
 
 
 def _cells(cells: list[str], suffix: str) -> list[Any]:
-    found = []
+    found: list[Any] = []
     for cell in cells:
         magic = re.match(r"\s*%+(md|sql|python)\b\S*", cell)
         language = magic[1] if magic else "" if cell.lstrip().startswith("%") else suffix[1:]

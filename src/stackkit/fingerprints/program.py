@@ -69,7 +69,8 @@ class Program:
 
     def meanings(self, node: ast.AST) -> list[Meaning]:
         """What a name, or `module.name`, may stand for."""
-        names, base = [], node
+        names: list[str] = []
+        base = node
         while isinstance(base, ast.Attribute):
             names.insert(0, base.attr)
             base = base.value

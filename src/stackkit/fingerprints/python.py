@@ -57,7 +57,7 @@ def does_nothing(node: Any) -> bool:
 
 
 def _sequence(nodes: list[Any]) -> list[Any]:
-    found = []
+    found: list[Any] = []
     for sortable, run in groupby((node for node in nodes if not does_nothing(node)), _is_sortable_import):
         members = list(run)
         found += _imports(members) if sortable else [outline(node) for node in members]
