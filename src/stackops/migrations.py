@@ -99,6 +99,8 @@ def migrate(dsn: str, roots: Roots, *, as_drafts: bool = False) -> list[str]:
         for name, path in find(roots).items():
             noted = "UPDATE stack_migrations SET digest = %s WHERE name = %s AND digest IS NULL"
             connection.execute(noted, [_digest(path), name])
+        if not as_drafts and has_table(connection, "stack_draft_migrations"):  # Production gets them next.
+            connection.execute("DROP TABLE stack_draft_migrations")
     return list(todo)
 
 
