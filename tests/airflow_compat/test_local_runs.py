@@ -89,6 +89,7 @@ def test_it_is_cut_off_from_production(run_dag, dags, monkeypatch):
     assert os.environ["AIRFLOW_CONN_OWN"] == "http://production"
 
 
+@pytest.mark.long
 def test_a_twins_file_adds_its_allowed_connections_and_can_be_run_itself(run_dag, dags):
     write_dag(dags, 'task(task_id="read")(lambda: Connection.get("api").host)()', name="with_twin")
     twin = """
@@ -110,6 +111,7 @@ def test_another_secrets_backend_is_refused_before_any_file_is_parsed(run_dag, d
     assert list(dags.glob("*.parsed")) == []
 
 
+@pytest.mark.long
 def test_one_task_brings_along_only_what_it_needs(run_dag, dags):
     write_dag(
         dags,
@@ -133,6 +135,7 @@ def test_one_task_brings_along_only_what_it_needs(run_dag, dags):
     assert (result.returned["wanted[0]"], result.returned["wanted[1]"]) == (11, 12)
 
 
+@pytest.mark.long
 def test_every_wait_ends(run_dag, dags):
     write_dag(
         dags,
@@ -178,6 +181,13 @@ def test_a_trigger_gets_the_test_connection_and_its_error_fails_the_task(run_dag
     result = run_dag("orders", DAY, check=False)
     assert result.returned == {"db": ["db_test", 1]}
     assert result.states == {"db": "success", "api": "failed"}
+
+
+@pytest.mark.long
+def test_a_result_that_no_task_could_pull_is_given_as_it_was_stored(run_dag, dags):
+    (dags / "shapes.py").write_text("import dataclasses\n@dataclasses.dataclass\nclass Box:\n    size: int\n")
+    write_dag(dags, 'from shapes import Box\ntask(task_id="make")(lambda: Box(3))()')
+    assert run_dag("orders", DAY).returned["make"]["__data__"] == {"size": 3}
 
 
 def test_mistakes_are_named(run_dag, dags):

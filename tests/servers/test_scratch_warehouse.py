@@ -1,5 +1,7 @@
 """What `stack run` takes from the stack's databases, and the migrations that it tries on the scratch warehouse."""
 
+from types import SimpleNamespace
+
 import psycopg
 import pytest
 from airflow.models import Connection, Variable
@@ -45,8 +47,7 @@ def test_a_draft_can_be_edited_and_renamed(scratch, tmp_path):
 
 def test_connections_and_variables_are_read_as_airflow_stored_them(metadata, monkeypatch):
     key = Fernet.generate_key()
-    fernet = Fernet(key)
-    fernet.is_encrypted = True
+    fernet = SimpleNamespace(is_encrypted=True, encrypt=Fernet(key).encrypt, decrypt=Fernet(key).decrypt)
     for module in ("connection", "variable"):
         monkeypatch.setattr(f"airflow.models.{module}.get_fernet", lambda: fernet)
     fields = {"conn_type": "http", "host": "h", "port": 1, "login": "l", "schema": "s", "password": "p", "extra": "{}"}

@@ -1,7 +1,6 @@
 """`stack sql`"""
 
 import argparse
-import subprocess
 import sys
 from typing import Any
 
@@ -36,7 +35,8 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
             loan.start_postgres()
             stack.run_once("airflow-run", "python", "-m", "stackops.run.enter", "true")  # It waits for the server.
             psql = ["python", "-m", "stackops.operator_tools.psql", args.database, layout, *query]
-            done = stack.run_once("airflow-run", *psql, check=False, **streams | {"stderr": subprocess.PIPE})
+            del streams["stderr"]  # Compose writes there too.
+            done = stack.run_once("airflow-run", *psql, check=False, **streams)
         sys.stderr.write(done.stderr)
     else:
         done = stack.tool("psql", args.database, layout, *query, check=False, **streams)

@@ -4,6 +4,7 @@
 """
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -43,7 +44,8 @@ class DagFolder:
 
     def __init__(self, path: Path) -> None:
         self._bag = BundleDagBag(path, bundle_path=path, bundle_name=BUNDLE, collect_dags=False)
-        self.files = sorted(map(Path, list_py_file_paths(path, safe_mode=False)))
+        with warnings.catch_warnings(action="ignore"):  # A library warns Airflow for each line of .airflowignore.
+            self.files = sorted(map(Path, list_py_file_paths(path, safe_mode=False)))
         self.dags: dict[str, Any] = self._bag.dags
         self.errors: dict[str, str] = self._bag.import_errors  # By the file's path within the folder.
 
@@ -53,6 +55,7 @@ class DagFolder:
 
 def suppliers(task: Any) -> set[str]:
     """The tasks whose results are among this one's arguments, or say how often it is mapped."""
+    arguments: Any
     if isinstance(task, MappedOperator):
         arguments, found = task.partial_kwargs, list(task.iter_mapped_dependencies())
     else:
@@ -164,4 +167,11 @@ class LocalRun:
         columns = select(XComModel.task_id, XComModel.map_index, XComModel.value)
         with create_session() as session:
             rows = session.execute(columns.where(XComModel.key == "return_value")).all()
-        return {(task_id, map_index): deserialize(value) for task_id, map_index, value in rows}
+        return {(task_id, map_index): _readable(value) for task_id, map_index, value in rows}
+
+
+def _readable(stored: Any) -> Any:
+    try:
+        return deserialize(stored)
+    except (ImportError, TypeError):  # Airflow stores any dataclass, but builds only the allowed ones again.
+        return stored

@@ -65,7 +65,7 @@ class LocalWorker:
         self._client = InProcessTestSupervisor._Client(
             base_url=None, token="", dry_run=True, transport=InProcessExecutionAPI(_execution_api()).transport
         )
-        self._client.base_url = "http://in-process.invalid./"  # type: ignore[assignment]
+        self._client.base_url = "http://in-process.invalid./"
 
     @contextmanager
     def answering(self, instance_id: UUID | None = None) -> Iterator["_Supervisor"]:
@@ -85,7 +85,7 @@ class LocalWorker:
         """One try of a queued task. During `on_error` the task's context is still the current one."""
         task_runner._register_deserialization_allowed_classes(task.dag, log)
         with _process_kept(), self.answering(instance.id) as supervisor, supervisor._setup_subprocess_socket():
-            supervisor.ti = known = as_airflows(instance)
+            supervisor.ti = known = as_airflows(instance)  # type: ignore[assignment]
             started = datetime.now(UTC)
             details = self._client.task_instances.start(instance.id, os.getpid(), started)
             ti = task_runner.RuntimeTaskInstance.model_construct(

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from stackops.run.running import Result
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("filterwarnings", "ignore:Using `httpx` with `starlette.testclient`")  # Airflow does.
+
+
 @pytest.fixture
 def run_dag() -> Callable[..., "Result"]:
     """Runs one period of a DAG as `stack run` does. A failed task fails the test, unless `check` is false."""

@@ -27,8 +27,10 @@ SHOWN = {
     "asyncssh": False,
 }
 # What Airflow says around each task. The run says it better.
-BOOKKEEPING = ("::group::", "::endgroup::", "Task failed with exception", "Pushing xcom", "Done. Returned value was")
-BOOKKEEPING += ("Pausing task as", "Rescheduling task")
+BOOKKEEPING = (
+    *("::group::", "::endgroup::", "Task failed with exception", "Pushing xcom", "Done. Returned value was"),
+    *("Pausing task as", "Rescheduling task"),
+)
 MACHINERY = tuple(str(Path(module.__file__ or "").parent) + "/" for module in (airflow, stackops, stackkit))
 
 
