@@ -43,11 +43,11 @@ def run(task_id, before=int, during=int):
     hook.on_starting(component=None)
     task = parse().get_task(task_id).prepare_for_execution()
     before()
-    instance = SimpleNamespace(id=1, task=task, xcom_push=lambda key, value: pushed.append(key))
+    instance = SimpleNamespace(id=1, task=task, xcom_push=lambda key, value: pushed.append(value))
     hook.on_task_instance_running(previous_state=None, task_instance=instance)
     during()
     hook.before_stopping(component=None)
-    return [key.removeprefix("stackkit_code_").rstrip("0123456789") if "~" in key else key for key in pushed]
+    return ["".join(value.removeprefix("1 ").partition("~")[:2]) for value in pushed]
 
 outline = DagOutline.of(as_stored(parse()))
 print(json.dumps({
@@ -75,7 +75,7 @@ def test_the_stored_dag_and_its_tasks_name_the_same_version(tmp_path):
     assert found == {
         "files": ["dags/load.sh", "dags/orders.py"],
         "sensor": [],
-        "plain": [f"stackkit_code_{version}"],
+        "plain": [version],
         "saved while it was parsed": [f"{version}~"],
-        "saved while it ran": [f"stackkit_code_{version}", f"{version}~"],
+        "saved while it ran": [version, f"{version}~"],
     }

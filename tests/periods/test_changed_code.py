@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from stackkit.code_versions import version_of
+from stackkit.code_versions import report, version_of
 from stackops.keeper.reruns import before_clean_up
 from support.cli_on_pipelines import Cli
 from support.linked_dags import D1, D2, D3, backfill, reader, source
@@ -82,10 +82,12 @@ def test_a_task_that_is_now_skipped_does_not_count_with_the_code_of_its_earlier_
 @pytest.mark.long
 def test_it_goes_by_what_the_worker_ran_and_not_by_the_stored_dag(cli, pipelines):
     current = version_of({"dags/query.sql": "1", "dags/helper.sql": "1"})
-    for day, versions in ((D1, ["never-stored"]), (D2, [current, f"{current}~17"])):
-        pipelines.code_on_worker["sales"] = versions
-        assert cli("backfill", "sales", "--from", day, "--to", day, "--rerun").code == 1
+    pipelines.code_on_worker["sales"] = ["never-stored"]
+    assert cli("backfill", "sales", "--from", D1, "--to", D1, "--rerun").code == 1
     assert pipelines.state("sales", D1).reason == "Its code has changed since it ran."
+    # A task says this last, when the keeper may have seen its run end already.
+    task = pipelines.metadata.task(pipelines.run("sales", D2), "load")
+    pipelines.push(task, *report(task.id, f"{current}~17"))
     assert "was saved while it ran" in pipelines.state("sales", D2).reason
     cli("harmless", "sales")
     assert sales(pipelines) == ["done", "done"]

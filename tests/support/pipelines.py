@@ -221,21 +221,21 @@ class Pipelines:
         elif (state := "failed" if name in self.failing else "success") == "success":
             self.on_task(task.dag_id, period, task.task_id)
             if recorded := self.facts(task.dag_id, period, task.task_id):
-                self._push(task, facts.KEY, recorded)
+                self.push(task, facts.KEY, recorded)
         task.state, task.end_date = state, None if state == "deferred" else datetime.now(UTC)
         names = ("dag_id", "run_id", "task_id", "map_index", "try_number")
         self._log(state, **{each: getattr(task, each) for each in names})
 
     def _report_code(self, task, operator):
-        from stackkit.code_versions import KEY, files_of, version_of
+        from stackkit.code_versions import files_of, report, version_of
 
         its_own = "dag_id = %s AND run_id = %s AND task_id = %s"
         self.metadata.sql(f"DELETE FROM xcom WHERE {its_own}", [task.dag_id, task.run_id, task.task_id])
         if (stored := version_of(files_of(operator.dag))) and not task.operator.endswith("Sensor"):
             for version in self.code_on_worker.get(task.dag_id, [stored]):
-                self._push(task, f"{KEY}_{version}", str(task.id))
+                self.push(task, *report(task.id, version))
 
-    def _push(self, task, key, value):
+    def push(self, task, key, value):
         """As the route that workers call does it."""
         from airflow.models.xcom import XComModel
 

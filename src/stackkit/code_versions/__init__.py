@@ -11,11 +11,20 @@ from typing import Any
 
 KEY = "stackkit_code"  # In a DAG's default_args, and at the start of the keys of XComs.
 EDITED = "~"  # After a version, with a time: a file was written while the task ran.
+EDITED_KEY = f"{KEY}_edited"
 
 
 def files_of(dag: Any) -> Mapping[str, str]:
     """The fingerprint of a parsed or a serialised DAG. Empty if it has none."""
     return (dag.default_args or {}).get(KEY, {})
+
+
+def report(try_id: object, version: str) -> tuple[str, str]:
+    """The key and the value of a task's XCom.
+
+    Each version has a key, since a deferred task may resume on another. A Clear leaves XComs, but changes the id.
+    """
+    return EDITED_KEY if EDITED in version else f"{KEY}_{version}", f"{try_id} {version}"
 
 
 def version_of(files: Mapping[str, str]) -> str:

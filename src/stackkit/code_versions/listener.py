@@ -12,7 +12,7 @@ from airflow.listeners import hookimpl
 from airflow.sdk import BaseSensorOperator
 
 from stackkit.alerts.sending import on_stack
-from stackkit.code_versions import EDITED, KEY, files_of, version_of
+from stackkit.code_versions import EDITED, files_of, report, version_of
 
 
 class CodeReporter:
@@ -39,9 +39,8 @@ class CodeReporter:
             self._report(edited=True)
 
     def _report(self, *, edited: bool) -> None:
-        # A key for each version, since a deferred task may resume on another. A Clear leaves XComs, but not the id.
         version = version_of(files_of(self.task_instance.task.dag)) + (f"{EDITED}{self.began:.0f}" if edited else "")
-        self.task_instance.xcom_push(key=f"{KEY}_{version}", value=str(self.task_instance.id))
+        self.task_instance.xcom_push(*report(self.task_instance.id, version))
 
 
 def _look(dag: Any) -> dict[str, os.stat_result]:

@@ -30,10 +30,12 @@ INDEXES = {
     "stackkit_dag_run_failed": "dag_run (end_date) WHERE state = 'failed'",
 }
 
-# Marking a task of a finished run does not touch the run's row.
-CHANGED = text("""
+# Marking a task of a finished run does not touch the run's row. Nor does a task's last word, that it met an edit.
+CHANGED = text(f"""
     SELECT id, max(updated_at) FROM (
         SELECT id, updated_at FROM dag_run WHERE updated_at > :since
+        UNION ALL
+        SELECT dag_run_id, timestamp FROM xcom WHERE key = '{code_versions.EDITED_KEY}' AND timestamp > :since
         UNION ALL
         SELECT r.id, t.updated_at FROM task_instance t JOIN dag_run r USING (dag_id, run_id)
         WHERE t.updated_at > :since AND t.dag_id = ANY(ARRAY(
@@ -63,8 +65,8 @@ TASK_WAS_MARKED = f"""
 ATTEMPT = "r.id || '/' || r.clear_number"
 # A Clear leaves a task's XComs until it starts again. Those with its code hold the id of the try that left them.
 XCOMS = f"""
-    SELECT string_agg(substr(key, length('{code_versions.KEY}_') + 1), ' ') FILTER (
-               WHERE key <> '{facts.KEY}' AND value #>> '{{}}' = CAST(t.id AS text)) AS code,
+    SELECT string_agg(split_part(value #>> '{{}}', ' ', 2), ' ') FILTER (
+               WHERE starts_with(value #>> '{{}}', CAST(t.id AS text))) AS code,
            (array_agg(value) FILTER (WHERE key = '{facts.KEY}'))[1] AS facts
     FROM xcom x WHERE (x.dag_run_id, x.task_id, x.map_index) = (r.id, t.task_id, {MAP_INDEX})
         AND (key = '{facts.KEY}' OR starts_with(key, '{code_versions.KEY}_'))

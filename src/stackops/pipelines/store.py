@@ -31,10 +31,10 @@ STATES = text("""
 COUNT = text("SELECT count(*) FROM stackkit.periods WHERE dag_id = :dag_id")
 # As two ranges of the index, which pass over the periods that the current code made.
 OTHER_CODE = text("""
-    SELECT r.id, code, array_agg(period_key)
+    SELECT r.id, code, count(*)
     FROM unnest(CAST(:dag_ids AS text[]), CAST(:versions AS text[])) r (id, version), LATERAL (
-        SELECT code, period_key FROM stackkit.periods WHERE dag_id = r.id AND code < r.version
-        UNION ALL SELECT code, period_key FROM stackkit.periods WHERE dag_id = r.id AND code > r.version
+        SELECT code FROM stackkit.periods WHERE dag_id = r.id AND code < r.version
+        UNION ALL SELECT code FROM stackkit.periods WHERE dag_id = r.id AND code > r.version
     ) p GROUP BY r.id, code
 """)
 EXTENT = text("SELECT min(period_key), max(period_key) FROM stackkit.periods WHERE dag_id = :dag_id")
@@ -97,12 +97,15 @@ class Store:
         query = text(f"SELECT dag_id, period_key FROM stackkit.periods WHERE {condition}")
         return [place for row in self.session.execute(query, values) if (place := self.place(*row))]
 
-    def with_other_code(self, dag_ids: Iterable[str]) -> Iterator[tuple[str, tuple[str, ...], list[datetime]]]:
-        """Each DAG, with versions that are not its present one, and the keys of the periods that ran those."""
+    def with_other_code(self, dag_ids: Iterable[str]) -> Iterator[tuple[str, tuple[str, ...], int]]:
+        """Each DAG, with versions that are not its present one, and how many periods ran those."""
         versions = {name: code for name in dag_ids if (code := self.graph.outlines[name].code)}
         asked = {"dag_ids": list(versions), "versions": list(versions.values())}
-        for dag_id, code, keys in self.session.execute(OTHER_CODE, asked):
-            yield dag_id, tuple(code.split()), keys
+        for dag_id, code, count in self.session.execute(OTHER_CODE, asked):
+            yield dag_id, tuple(code.split()), count
+
+    def with_code(self, dag_id: str, code: tuple[str, ...]) -> list[Place]:
+        return self.where("dag_id = :dag_id AND code = :code", dag_id=dag_id, code=" ".join(code))
 
     def states(self, wanted: Mapping[str, Iterable[Period]]) -> Iterator[tuple[Place, PeriodState]]:
         """Of those that are stored, in one query and without their records."""

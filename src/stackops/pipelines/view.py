@@ -120,7 +120,11 @@ class View:
         return self._found(sorted(self._outdated([dag_id])))
 
     def count_outdated(self, dag_ids: Iterable[str]) -> dict[str, int]:
-        return Counter(dag_id for dag_id, _ in self._outdated(dag_ids))
+        """As the keeper last saved them."""
+        counts: Counter[str] = Counter()
+        for dag_id, code, count in self.store.with_other_code(dag_ids):
+            counts[dag_id] += count if self.code.difference(dag_id, code) else 0
+        return counts
 
     def under_way(self, dag_id: str) -> list[Place]:
         places = {*self.store.where("under_way"), *self.tracker.changed}
@@ -170,9 +174,9 @@ class View:
 
     def _outdated(self, dag_ids: Iterable[str]) -> Iterator[Place]:
         names, changed = set(dag_ids), self.tracker.changed
-        for dag_id, code, keys in self.store.with_other_code(names):
+        for dag_id, code, _ in self.store.with_other_code(names):
             if self.code.difference(dag_id, code):
-                yield from (place for key in keys if (place := self.store.place(dag_id, key)) and place not in changed)
+                yield from (place for place in self.store.with_code(dag_id, code) if place not in changed)
         for place, (record, state) in changed.items():
             if place[0] in names and self.code.difference(place[0], state.with_run(record.run).code):
                 yield place
