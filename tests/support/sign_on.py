@@ -18,7 +18,7 @@ ROLES = {"data-team": "Admin", "analysts": "Viewer", "engineers": "User", "misty
 DOCKERFILE = """
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates python3-venv
 RUN python3 -m venv /venv && /venv/bin/pip install --cert /etc/ssl/certs/ca-certificates.crt \\
-        oidc-provider-mock==0.4.8 authlib==1.7.2
+        oidc-provider-mock==0.4.8 authlib==1.8.0
 ENV AUTHLIB_INSECURE_TRANSPORT=1
 """
 SERVE = """
