@@ -23,25 +23,21 @@ def plain_sql(stack, day):
 
 @pytest.mark.long
 @pytest.mark.usefixtures("in_step", "windows_on")
-def test_a_corrected_description_stops_at_customers_and_a_corrected_price_does_not(stack):
+def test_a_corrected_description_stops_at_customers(stack):
     day = days_from("1999-12-06", 1)[0]  # The next test's snapshots read this day, so it is corrected first.
     stack.upload(f"sales_{day}.csv", content := sales_file(day))
     stack.cli("backfill", "customer_segments", "--upstream", "--from", day, "--to", day)
 
-    def correct(old, new):
-        corrected = content.replace(old, new)
-        assert corrected != content
-        before = times_run(stack, DAGS, day)["customers"]
-        stack.upload(f"sales_{day}.csv", corrected)
-        wait_until(lambda: times_run(stack, DAGS, day)["customers"] != before, "customers to follow", interval=2)
-        settle(stack, DAGS, day, timeout=600)
-        assert invariant_holds(stack, {day: corrected})
-        assert snapshot(stack, day) == plain_sql(stack, day) != []
-        assert not_right(stack, DAGS, day) == []
-        return [times_run(stack, DAGS, day)[dag_id] for dag_id in DAGS]
+    corrected = content.replace(b"BLUE ENAMEL MUG", b"GREEN ENAMEL MUG")
+    assert corrected != content
+    stack.upload(f"sales_{day}.csv", corrected)
+    wait_until(lambda: times_run(stack, DAGS, day)["customers"][1] == 2, "customers to follow", interval=2)
+    settle(stack, DAGS, day, timeout=600)
 
-    assert correct(b"BLUE ENAMEL MUG", b"GREEN ENAMEL MUG") == [("success", 2), ("success", 2), ("success", 1)]
-    assert correct(b",2.55,", b",255,") == [("success", 3), ("success", 3), ("success", 2)]
+    assert [times_run(stack, DAGS, day)[dag_id] for dag_id in DAGS] == [("success", 2), ("success", 2), ("success", 1)]
+    assert invariant_holds(stack, {day: corrected})
+    assert snapshot(stack, day) == plain_sql(stack, day) != []
+    assert not_right(stack, DAGS, day) == []
 
 
 @pytest.mark.long

@@ -18,7 +18,7 @@ from stackkit.twins.marks import is_twin
 from support.sales import sales_file
 from support.twins import DAY
 
-LINKS = "wait_for_(sales|customers)"  # They ask the API server; test_twins_on_stack.py covers them.
+LINKS = "wait_for_(sales|customers|history)"  # They ask the API server; test_twins_on_stack.py covers them.
 
 
 @pytest.fixture

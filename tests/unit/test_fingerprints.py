@@ -24,6 +24,9 @@ FILES = {
     "dags/shop/shop_twin_dag.py": "import shop.shop_dag",
     "dags/other/sql/a.sql": "SELECT 3",
     "include/shared.sql": "SELECT 4",
+    "include/data/orders_2026-03-01.csv": "a,b",
+    "include/data/orders_2026-03-01.json": "[]",
+    "include/data/rules.json": "[]",
 }
 A, B = "dags/shop/sql/a.sql", "dags/shop/sql/b.sql"
 
@@ -71,8 +74,10 @@ def take(tmp_path, monkeypatch):
         ("open(HERE / 'sql/{}.sql'.format(name))", [A, B]),
         ("open(HERE / ('sql/%s.sql' % name))", [A, B]),
         ("class Job:\n folder = HERE / 'sql'\n def run(self): open(self.folder / self.name)", [A, B]),
-        ("Runner(HERE)", [A, B, "dags/shop/rates.csv"]),
-        ("open(Path(os.environ['AIRFLOW_HOME'], 'include', name))", ["include/shared.sql"]),
+        ("Runner(HERE)", [A, B]),
+        ("open(f'/opt/airflow/include/data/orders_{day}.csv'); output_path('orders_2026-03-01.csv')", []),
+        ("Runner('/opt/airflow/include/data')", ["include/data/rules.json"]),
+        ("open(Path(os.environ['AIRFLOW_HOME'], 'include', name))", ["include/shared.sql", "include/data/rules.json"]),
         ("open(Path(conf.get('core', 'dags_folder'), 'shop/sql', name))", [A, B]),
         ("tell(f'{url}/dags/{dag_id}', f'{url}/include'); write(f'{folder}/{day}.csv')", []),
         ("open(HERE / 'rates.csv')", ["dags/shop/rates.csv"]),

@@ -12,9 +12,10 @@ from stackkit.fingerprints.python import called_name
 
 # These may name further files, as `{% include "a.sql" %}` does.
 NAMING = (".sql", ".hql", ".j2", ".jinja", ".jinja2", ".yml", ".yaml", ".json", ".sh", ".bash")
-# With one of these, a text is taken for a file's name even if we do not know its folder.
-DATA = (".json", ".csv", ".tsv", ".txt", ".xml", ".html")
-SUFFIXES = (*NAMING, *DATA, ".py", ".ipynb", ".scala", ".r", ".toml", ".ini")
+CODE = (*NAMING, ".py", ".ipynb", ".scala", ".r", ".toml", ".ini", ".cfg", ".conf", ".tmpl")
+DATA = (".json", ".csv", ".tsv", ".txt", ".xml", ".html")  # More often what a task reads or writes than its rules.
+SUFFIXES = (*CODE, *DATA)
+DATED_JSON = re.compile(r"(19|20)\d\d[-_/]?[01]\d.*\.json$")
 PLACEHOLDER = re.compile(r"\{\{.*?\}\}|\$?\{[^{}\s]*\}|%(?:\(\w+\))?[sd]|\$\w+|\*\*/|\?|\[\S+?\]")
 SEPARATORS = re.compile(r"""[\s'"=;,:()<>|&]+""")
 COMMENT = re.compile(r"(?m)(?:^|\s)(?:#|--\s).*|(?s:\{#.*?#\}|/\*\s.*?\*/)")
@@ -119,7 +120,7 @@ class _Search:
             paths = [posixpath.normpath(posixpath.join(folder, tail)) for folder in (*near, "dags", "")]
             if found := [name for path in paths if path not in FOLDERS for name in self._matching(path)]:
                 return found
-        if not is_file or (tail.lower().lstrip("*/") in DATA):  # `f"{day}.csv"` is what a task reads or writes.
+        if not is_file or tail.lower().endswith(DATA):
             return []
         # We do not know its folder: it is near by, or else, if we know its name, anywhere.
         anywhere = [] if posixpath.basename(tail).startswith("*") else [""]
@@ -130,7 +131,7 @@ class _Search:
         return []
 
     def _matching(self, pattern: str) -> list[str]:
-        """A file, all that is in a folder, or what fits a pattern."""
+        """A file of any kind, or the code that is in a folder or fits a pattern."""
         if self.deployment.is_file(pattern):
             return [pattern]
         folder = posixpath.dirname(pattern.partition("*")[0]) if "*" in pattern else pattern
@@ -139,7 +140,15 @@ class _Search:
         fits = re.compile(".*".join(map(re.escape, re.split(r"\*+", pattern))) + "(/.*)?").fullmatch
         # The modules around the DAG are other DAGs, twins and helpers, which count only if it imports them.
         modules_too = pattern.endswith(".py") or not self.dag_file.startswith(f"{folder}/")
-        return [name for name in names if fits(name) and (modules_too or not self._is_module(name))]
+        return [
+            name for name in filter(fits, names) if self._is_code(name) and (modules_too or not self._is_module(name))
+        ]
+
+    def _is_code(self, name: str) -> bool:
+        """A folder that gets a file of data each day must not outdate the days before."""
+        if name.lower().endswith(CODE):
+            return not DATED_JSON.search(name.lower())
+        return name.endswith(".csv") and self.deployment.in_dbt_project(name)
 
     def _is_module(self, name: str) -> bool:
         if not name.endswith(".py") or NOTEBOOK.match(self.deployment.text(name)):

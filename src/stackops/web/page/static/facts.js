@@ -32,7 +32,7 @@ export function changeLines({ dag_id, state, reason, changed }) {
   const [restate, waive] = [`stack backfill ${dag_id} --stale`, `stack harmless ${dag_id}`].map((text) => html("code", {}, text));
   return [
     unnamed && html("div", {}, html("b", {}, "Changed since it ran: "), ...files),
-    state === "outdated" && html("div", {}, "Run all such days again with ", restate, ", or keep them with ", waive, "."),
+    state === "outdated" && html("div", {}, "Run all such days again with ", restate, ". If the change alters no result: ", waive),
   ];
 }
 
