@@ -25,8 +25,9 @@ def dags(tmp_path, monkeypatch):
     (folder := tmp_path / "dags").mkdir()
     monkeypatch.setenv("AIRFLOW__CORE__DAGS_FOLDER", str(folder))
     monkeypatch.setattr(sys, "path", [*sys.path])
-    hosts = {name: connection(name) for name in ("db", "db_test", "api")}
-    (secrets := tmp_path / "secrets.json").write_text(Borrowed(hosts, {"greeting": "hello"}).to_json())
+    hosts = {name: connection(name) for name in ("db", "db_test")}
+    borrowed = Borrowed(hosts, {"greeting": "hello"}, {"AIRFLOW_CONN_API": "generic://api"})
+    (secrets := tmp_path / "secrets.json").write_text(borrowed.to_json())
     monkeypatch.setenv(FILE_SETTING, str(secrets))
     clear_secrets_backends_cache()
     yield folder

@@ -15,6 +15,14 @@ from support.lean import keep_few_samples
 
 pytestmark = [pytest.mark.long, pytest.mark.stack]
 BLOCKS = re.findall(r"(?ms)^```(\w+)\n(.*?)^```", (ROOT / "docs/developing.md").read_text())
+PLAIN_TEST = """
+import os
+from airflow.sdk import Connection
+
+def test_plain():
+    assert "http://live" not in os.environ.values()
+    assert Connection.get("crm").host == "sandbox"
+"""
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +55,13 @@ def test_the_page(own):
     assert "(Pdb) 280\n" in printed[2], printed[2]
     assert "1 passed" in printed[3], printed[3]
     assert own.control.project not in docker.run("network", "ls").stdout
+
+
+def test_a_tests_own_code_gets_no_connection_of_production(own):
+    own.write_settings(own.settings() | {"AIRFLOW_CONN_CRM": "http://live", "AIRFLOW_CONN_CRM_TEST": "http://sandbox"})
+    (own.root / "tests/test_plain.py").write_text(PLAIN_TEST)
+    printed = own.cli("test", "-k", "plain or every_dag").stdout
+    assert "2 passed" in printed, printed
 
 
 def test_the_stand_in_starts_when_the_dag_connects_to_it(own):

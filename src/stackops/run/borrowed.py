@@ -16,6 +16,7 @@ STANDINS = Path("/run/standins")
 class Borrowed:
     connections: dict[str, dict[str, Any]] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)  # Production's AIRFLOW_CONN_*, for a twin to allow.
 
     @classmethod
     def load(cls) -> "Borrowed":

@@ -66,7 +66,10 @@ def prepare_scratch_warehouse(vault: Vault) -> None:
 def main() -> None:
     vault = Vault.load()
     prepare_scratch_warehouse(vault)
-    SECRETS.write_text(borrow(vault).to_json())
+    borrowed = borrow(vault)
+    for name in [name for name in os.environ if name.startswith("AIRFLOW_CONN_") and not name.endswith("_TEST")]:
+        borrowed.environment[name] = os.environ.pop(name)  # Out of reach of a test's own code.
+    SECRETS.write_text(borrowed.to_json())
     share = Path(os.environ["AIRFLOW_CONFIG"]).parent
     share.mkdir(parents=True, exist_ok=True)
     (share / "airflow.cfg").touch()

@@ -1,13 +1,15 @@
 """Fixtures for a deployment's own tests. `scripts/stack test` loads them."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
 from datetime import date as Date
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from stackops.errors import Problem
-from stackops.run.borrowed import Borrowed
+from stackops.run.borrowed import FILE_SETTING, Borrowed
 
 if TYPE_CHECKING:
     from psycopg import Connection
@@ -17,6 +19,12 @@ if TYPE_CHECKING:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("filterwarnings", "ignore:Using `httpx` with `starlette.testclient`")  # Airflow does.
+    if FILE_SETTING in os.environ:  # On the stack, a hook in a test's own code could ask production's secrets backend.
+        from stackkit.twins.guard import guard_process
+        from stackkit.twins.scope import Scope
+
+        config.add_cleanup((guarded := ExitStack()).close)
+        guarded.enter_context(guard_process(Scope("A test")))
 
 
 @pytest.fixture
@@ -41,7 +49,7 @@ def run_dag() -> Callable[..., "Result"]:
             raise pytest.fail.Exception(str(problem), pytrace=False) from None
         if check and not result.ok:
             bad = [f"{name} ({state})" for name, state in result.states.items() if state not in running.GOOD]
-            message = f"{dag_id} {result.period} failed: {', '.join(bad)}"
+            message = "\n".join([f"{dag_id} {result.period} failed: {', '.join(bad)}", *result.notes])
             raise AssertionError(message) from next(iter(result.errors.values()), None)
         return result
 

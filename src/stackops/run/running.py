@@ -64,7 +64,7 @@ class Needed(BaseException):
 
 def run(request: Request, borrowed: Borrowed) -> Result:
     folder = Path(conf.get_mandatory_value("core", "dags_folder"))
-    settings = {"LOAD_TWINS": "true", BACKEND_SETTING: os.environ.get(BACKEND_SETTING, BACKEND)}
+    settings = {BACKEND_SETTING: BACKEND, **borrowed.environment, **os.environ, "LOAD_TWINS": "true"}
     if request.pdb:
         settings["AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT"] = "0"
     wanted = [] if request.task is None else [request.task]
@@ -193,9 +193,10 @@ class Runner:
         other = other.removesuffix(SUFFIX) if isinstance(other, str) else "another DAG"
         if _is(task, TriggerDagRunOperator):
             return f"{task.task_id} did not start {other}."
+        date = self.result.period.replace(" ", "T")
         return (
-            f"{task.task_id} did not wait. What {other} made is read from the scratch warehouse, "
-            f"and gets there with: scripts/stack run {other} --date {self.result.period.replace(' ', 'T')}"
+            f"{task.task_id} did not wait. What {other} made is read from the scratch warehouse. "
+            f"Fill that for each period that this run reads, as in: scripts/stack run {other} --date {date}"
         )
 
     def _on_error(self, instance: Instance, failed: Try) -> None:
