@@ -52,6 +52,8 @@ def _upgrade(args: argparse.Namespace, stack: Stack) -> None:
         confirm(args.yes)
         running = steps.upgrade(stack, changes)
         print(f"Upgraded to {VERSION}. Commit the changes." + ("" if running else " Start with: scripts/stack up"))
+        if any(stack.root.glob(".venv/lib/*/site-packages/stack.pth")):
+            print("To bring your editor along: scripts/stack venv")
         print("To go back: stack upgrade --undo")
 
 
