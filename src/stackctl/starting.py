@@ -36,12 +36,25 @@ def start(stack: Stack, workers: int | None = None) -> None:
     containers = stack.containers()
     for init in (each for each in containers if each.service == "airflow-init"):
         _say_what_was_declared(init)
-    if any(each.service == "secrets" and each.log(1).startswith("Secrets changed") for each in containers):
-        outdated = [each.id for each in containers if each.id in before and each.service != "postgres"]
-        if outdated:
-            print("Restarting the services, because secrets changed")
-            docker.run("restart", *outdated)
+    for said in (each.log(1) for each in containers if each.service == "secrets"):
+        if said.startswith("Secrets changed"):
+            _restart_for(said.partition(":")[2].split(), [each for each in containers if each.id in before])
     wait_until_healthy(stack)
+
+
+def _restart_for(shares: list[str], containers: list[docker.Container]) -> None:
+    only_airflow = set(shares) <= {"control", "runtime", "worker"}
+    outdated = [
+        each
+        for each in containers
+        if each.service.startswith(("airflow-", "flower")) or not (only_airflow or each.service == "postgres")
+    ]
+    if outdated:
+        print("Restarting the services, because secrets changed")
+        # With new variables alone, running tasks can still finish, and for that they need the API server.
+        if only_airflow and (workers := [each.id for each in outdated if each.service == "airflow-worker"]):
+            docker.run("stop", *workers)
+        docker.run("restart", *(each.id for each in outdated))
 
 
 def _say_what_was_declared(init: docker.Container) -> None:

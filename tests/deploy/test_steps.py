@@ -102,6 +102,7 @@ def test_a_first_deploy_makes_a_deployment_with_the_targets_settings(live):
         ({"config/airflow_settings.yaml": ""}, "build up smoke"),
         ({"config/airflow.env": "A=1"}, "build stop up smoke"),
         ({"plugins/a.py": ""}, "build stop up smoke"),
+        ({"include/a.py": "class Wait(BaseTrigger): ..."}, "build stop up smoke"),
         ({"dags/orders/migrations/001_a.sql": ""}, "build stop up smoke"),
         ({"requirements/airflow.txt": "apache-airflow==3.3.2\npolars==1"}, "build stop up smoke"),
     ],
@@ -110,6 +111,15 @@ def test_only_what_must_restarts(live, change, asked):
     live.deploy(change)
     assert events(live.root) == asked.split()
     assert all(live.text(name) == text for name, text in change.items())
+
+
+def test_a_module_that_a_plugin_imports_needs_a_restart(live):
+    files = {"plugins/a.py": "from include.b import c", "include/b.py": "c = 1"}
+    live.deploy(files)
+    for change, asked in (({"include/d.sql": ""}, "check smoke"), ({"include/b.py": "c = 2"}, "build stop up smoke")):
+        events(live.root)
+        live.deploy(files | change)
+        assert events(live.root) == asked.split()
 
 
 def test_only_changed_files_look_new_in_either_direction(live):
@@ -284,6 +294,7 @@ def test_code_that_names_a_fixed_path_is_not_switched_under_its_running_task(mac
     [
         ({"targets/staging.env": "DEPLOY_HOST=a"}, "staging", "belongs to the target production"),
         ({TARGET: "DEPLOY_HOST=a\nCOMPOSE_PROJECT_NAME=b"}, "production", "would change from airflow to b"),
+        ({TARGET: "DEPLOY_HOST=a\nALERT_URLS=${SLACK}"}, "production", "ALERT_URLS .* .env lacks"),
         ({"docker-compose.yml": "${IMAGE_PREFIX:-other}"}, "production", "holds the deployment ours"),
         ({TARGET: "DEPLOY_HOST=a\nDEPLOY_WORKERS=b"}, "production", "needs gateway"),
         ({"docker-compose.override.yml": "- ./dags/dbt:/dbt"}, "production", "would stay at one commit"),

@@ -1,7 +1,7 @@
 """What a change from one commit to another needs, and what going back leaves behind."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from enum import IntEnum
 from fnmatch import fnmatchcase
@@ -16,7 +16,15 @@ READ_AT_START = ("plugins/*", "config/*.env", "config/*.py")
 # Anything that is not named here may matter to a service, and `stack up` finds out whether it does.
 NO_SERVICE_KEEPS = ("dags/*", "include/*", "tests/*", "docs/*", "targets/*", ".git*", "*.md")
 ONLY_THE_SERVER_READS = ("docker-compose*.yml", "config/airflow_settings.yaml")
-FIXED_PATH = re.compile(rb"(?m)^[^#\n]*(/opt/airflow|/usr/local/airflow|AIRFLOW_HOME)\b[^\n]{0,40}?\b(dags|include)\b")
+# Ways to a file that lead through /opt/airflow, which is also a task's working folder.
+FIXED_PATH = re.compile(
+    rb"""(?mx) ^(?!.*__file__) [^\#\n]* (
+        AIRFLOW_HOME | (/opt|/usr/local)/airflow (/dags|/include|/?["'])
+        | (?<!/\ )["'] (\./)? (dags|include)/ | (searchpath\W*|Path\()["'] (\./)? (dags|include)["']
+    )"""
+)
+IMPORTS_INCLUDE = re.compile(rb"(?m)^\s*(from|import) +include\b")
+DEFINES_A_TRIGGER = re.compile(rb"(?m)^class .*Trigger\b")
 
 
 class Effort(IntEnum):
@@ -32,6 +40,13 @@ def effort(written: Iterable[str], removed: Iterable[str]) -> Effort:
     if any(_matches(path, READ_AT_START) for path in changed):
         return Effort.RESTART
     return Effort.SWITCH if all(_matches(path, NO_SERVICE_KEEPS) for path in changed) else Effort.UP
+
+
+def is_kept_in_memory(changed: Mapping[str, bytes], others: Mapping[str, bytes]) -> bool:
+    """A service loads a trigger, and what a plugin imports, only once. `changed` is the code that is new."""
+    modules = [content for path, content in changed.items() if fnmatchcase(path, "include/*.py")]
+    loaded = (content for path, content in others.items() if _matches(path, READ_AT_START))
+    return any(map(DEFINES_A_TRIGGER.search, modules)) or bool(modules and any(map(IMPORTS_INCLUDE.search, loaded)))
 
 
 def restarts_a_remote_worker(changed: Iterable[str]) -> bool:

@@ -11,6 +11,7 @@ from stackctl.deploy.server import Change, Release, Server, shown
 from stackctl.errors import Problem
 from stackctl.stack import Stack
 from stackkit.settings import SettingError
+from stackkit.settings.env_file import parse
 
 
 def refusal(release: Release, cause: object) -> Problem:
@@ -53,6 +54,9 @@ def refuse_a_bad_move(server: Server, release: Release, change: Change) -> None:
         if upgrades := decisions.downgrades(server.versions(earlier.commit), server.versions(release.commit)):
             raise Problem(f"This commit is from before the upgrade of {' and '.join(upgrades)}. See: stack rollback")
     own = env_file.own(change.env)
+    for name in parse(change.env).unusable:
+        if name not in own:
+            raise Problem(f"{name} in targets/{release.target}.env uses a ${{NAME}} that the server's .env lacks.")
     declared = env_file.values("\n".join(targets.read(server.tree(release.commit), release.target).lines.values()))
     for name in (name for name, value in declared.items() if own.get(name, value) != value):
         print(f"{name} is set in the server's .env too, and that value wins.")

@@ -69,6 +69,7 @@ class Change:
     env: str
     code_written: set[str]
     code_removed: set[str]
+    kept_in_memory: bool  # Some of that code is.
 
 
 def shown(root: Path) -> Release | None:
@@ -197,7 +198,8 @@ class Server:
                 raise Problem(f"The server's own {path.name} mounts dags/ or include/. Put that file into git.")
         now, code = self.code_of("current"), self.code_of(release.commit)
         written = {name for name, path in code.items() if name not in now or _content(path) != _content(now[name])}
-        return Change(plan, self._env(release), written, now.keys() - code.keys())
+        kept = decisions.is_kept_in_memory({name: _content(code[name]) for name in written}, new)
+        return Change(plan, self._env(release), written, now.keys() - code.keys(), kept)
 
     def _env(self, release: Release) -> str:
         text = env_file.read(self.root)

@@ -115,6 +115,8 @@ def _effort(server: Server, change: Change) -> Effort:
 
 
 def _needed(server: Server, change: Change) -> Effort:
+    if change.kept_in_memory:
+        return Effort.RESTART
     needed = decisions.effort({*change.plan.write, *change.code_written}, {*change.plan.remove, *change.code_removed})
     same = env_file.values(change.env) == env_file.values(env_file.read(server.root))
     settled = same and server.applied == server.digest_of_settings()

@@ -12,6 +12,8 @@ from stackkit.settings.env_file import ENTRY
 NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 ADDRESS = re.compile(r"\w[\w.@:/%\[\]-]*", re.ASCII)
 WORKER = re.compile(rf"({ADDRESS.pattern})(?:=([\w.-]+(?:,[\w.-]+)*))?", re.ASCII)
+SECRET_NAME = re.compile(r"(PASSWORD|PASSPHRASE|SECRET|TOKEN|(API|ACCESS|SECRET|PRIVATE)_?KEY)$", re.I)
+SECRET_WITHIN = re.compile(r"""://[^/@]*:[^/@]+@|(password|secret|token|access_key)(=[^&\s]|" *: *"[^"])""", re.I)
 OWN = ("DEPLOY_HOST", "DEPLOY_FOLDER", "DEPLOY_WORKERS", "DEPLOY_GATEWAY")
 
 
@@ -53,7 +55,9 @@ def _parse(name: str, path: Path) -> Target:
         raise Problem("Write DEPLOY_HOST as ssh://server:port to name a port. The folder goes into DEPLOY_FOLDER.")
     if not all(map(WORKER.fullmatch, values.get("DEPLOY_WORKERS", "").split())):
         raise Problem("Write DEPLOY_WORKERS as 'user@one user@two=queue,queue'.")
-    entries = ENTRY.finditer(path.read_text("utf-8-sig"))
+    entries = list(ENTRY.finditer(path.read_text("utf-8-sig")))
+    if quoted := [entry["name"] for entry in entries if "${" in (entry["single"] or "")]:
+        raise Problem(f"{quoted[0]} has a ${{NAME}} in single quotes, where it is not filled in. Use double quotes.")
     return Target(
         name,
         host,
@@ -66,9 +70,9 @@ def _parse(name: str, path: Path) -> Target:
 
 def _is_secret(name: str, value: str) -> bool:
     """What stands for a line of the server's .env, as ${NAME}, is none."""
-    value = re.sub(r"\$\{\w+\}", "", value)
-    has_password = re.search(r'://[^/@]*:[^/@]+@|"password" *: *"[^"]', value)
-    return bool(has_password or (value and name in settings.ALL and settings.ALL[name].secret))
+    value = re.sub(r"\$\{\w+(:-)?\}", "", value)
+    by_name = settings.ALL[name].secret if name in settings.ALL else SECRET_NAME.search(name)
+    return bool((value and by_name) or SECRET_WITHIN.search(value))
 
 
 def workers_in(path: Path) -> dict[str, str]:

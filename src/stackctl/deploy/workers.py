@@ -81,7 +81,9 @@ def obey(server: Server, release: Release, order: dict[str, Any]) -> None:
     if order["step"] == "stop":
         return services.stop_worker(server.root)
     change = server.change(release)
-    only_code = not decisions.restarts_a_remote_worker([*change.plan.write, *change.plan.remove])
+    only_code = not (
+        change.kept_in_memory or decisions.restarts_a_remote_worker([*change.plan.write, *change.plan.remove])
+    )
     if order["step"] == "prepare":
         if not only_code:
             with server.staged(release, change) as stage, services.built(server.root, stage, worker=True):
