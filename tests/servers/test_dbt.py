@@ -233,10 +233,19 @@ def test_a_period_of_several_days_is_replaced_whole(production, project):
 
 def test_rows_of_another_day_are_refused(production, project):
     dag = dag_of(project({"models/daily.sql": DAILY["models/daily.sql"].replace("day =", "day <=")}))
-    execute(dag, "daily", 1)
-    with pytest.raises(AirflowFailException, match="selects rows whose day is not 2014-03-02"):
-        execute(dag, "daily", 2)
-    assert query(production, "SELECT count(*) FROM shop.daily") == [(2,)]
+    for _ in ("as the table is created", "and once it exists"):
+        with pytest.raises(AirflowFailException, match="selects rows whose day is not 2014-03-02"):
+            execute(dag, "daily", 2)
+        execute(dag, "daily", 1)
+        assert query(production, "SELECT count(*) FROM shop.daily") == [(2,)]
+
+
+def test_days_are_cut_in_the_stacks_time_zone(production, project, monkeypatch):
+    monkeypatch.setenv("STACK_TIMEZONE", "America/New_York")
+    late = "(select timestamptz '2014-03-02 03:00Z' as day) late"
+    model = f"{BY_DAY} select * from {late} {OF_THE_DAY.replace('day =', 'day::date =')}"
+    execute(dag_of(project({"models/daily.sql": model}, variables={"since": date(2014, 1, 1)})), "daily", 1)
+    assert query(production, "SELECT count(*) FROM shop.daily") == [(1,)]
 
 
 STACKED = {
@@ -303,11 +312,23 @@ def test_models_that_would_go_wrong_are_refused(project):
         "models/merged.sql": "{{ config(materialized='incremental', unique_key='day') }}"
         " select 1 {% if is_incremental() %}{{ of_the_day() }}{% endif %}",
         "models/all_days.sql": BY_DAY + " select 1",
+        "models/tidy.sql": "{{ config(materialized='incremental', pre_hook='delete from log') }} select 1 "
+        + OF_THE_DAY,
+        "models/hooked.sql": "{{ config(materialized='incremental', pre_hook='delete from t {{ of_the_day() }}') }}"
+        " select 1 " + OF_THE_DAY,
+        "snapshots/past.sql": "{% snapshot past %}{{ config(unique_key='id', strategy='check', check_cols='all') }}"
+        " select 1 as id {{ of_the_day() }}{% endsnapshot %}",
         "models/fine.sql": "{# var('business_day') #} select 1",
     }
     with pytest.raises(DbtError) as refused:
         dag_of(project(files))
-    assert [line.split()[2] for line in str(refused.value).splitlines()] == ["a_view", "all_days", "merged"]
+    assert [line.split()[2] for line in str(refused.value).splitlines()] == [
+        "a_view",
+        "all_days",
+        "merged",
+        "tidy",
+        "past",
+    ]
 
 
 def test_dbt_reads_a_project_once_and_again_after_an_edit(project, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from stackkit.periods import Period
 
@@ -39,9 +40,16 @@ def day_variables(period: Period) -> dict[str, str]:
     return {name: value.isoformat() for name, value in zip(DAY_VARIABLES, values, strict=True)}
 
 
+def session_zone(period: Period, options: Mapping[str, str]) -> dict[str, str]:
+    """So that `created_at::date` gives the business day. A zone in the connection's own options comes first."""
+    if isinstance(period.zone, ZoneInfo) and "timezone" not in options.get("PGOPTIONS", "").lower():
+        return {"PGTZ": period.zone.key}
+    return {}
+
+
 def command_line(subcommand: str, project: Path, output: Path, variables: Mapping[str, object]) -> list[str]:
     return [
-        *(program(), subcommand, f"--project-dir={project}", f"--vars={json.dumps(variables)}"),
+        *(program(), subcommand, f"--project-dir={project}", f"--vars={json.dumps(variables, default=str)}"),
         *(f"--profiles-dir={Path(__file__).parent}", "--profile=stackkit", "--target=prod"),
         *(f"--target-path={output}", f"--log-path={output}", "--log-level-file=none"),
         *("--write-json", "--no-use-colors", "--no-send-anonymous-usage-stats"),

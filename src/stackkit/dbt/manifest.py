@@ -11,6 +11,7 @@ from typing import Any
 from stackkit.dbt.command import DAY_VARIABLES
 
 DAY_VARIABLE = re.compile(rf"""\bvar\s*\(\s*["']({"|".join(DAY_VARIABLES)})["']""")
+DELETE = re.compile(r"(?i)\bdelete\s+from\b")
 CALL = re.compile(r"(\w+)\s*\(")
 JINJA_COMMENT = re.compile(r"(?s)\{#.*?#\}")
 VIEWS = ("view", "materialized_view")
@@ -82,9 +83,15 @@ class Manifest:
         return list(found.values())
 
     def uses_the_day(self, key: str) -> bool:
-        code = "\n".join(node["raw_code"] for node in self.compiled_into(key))
-        texts = (code, *(macro["macro_sql"] for macro in self.macros_called(code)))
-        return any(DAY_VARIABLE.search(JINJA_COMMENT.sub("", text)) for text in texts)
+        return bool(DAY_VARIABLE.search(self._with_macros(*(node["raw_code"] for node in self.compiled_into(key)))))
+
+    def deletes_the_day_first(self, key: str) -> bool:
+        hooks = (self._with_macros(hook["sql"]) for hook in self.nodes[key]["config"].get("pre-hook", ()))
+        return any(DELETE.search(text) and DAY_VARIABLE.search(text) for text in hooks)
+
+    def _with_macros(self, *texts: str) -> str:
+        code = "\n".join(texts)
+        return JINJA_COMMENT.sub("", "\n".join([code, *(macro["macro_sql"] for macro in self.macros_called(code))]))
 
 
 @cache

@@ -58,6 +58,7 @@ class DbtOperator(BaseOperator):
             warehouse.create_schemas(connection, self.step.schemas)
             dropped = [self.step.views[name] for name in warehouse.reserve(connection, self.step)]
             login, options = warehouse.login(connection)
+            zone = command.session_zone(period, options)
             output = Path(temporary)
             arguments = [
                 *command.command_line("build", self.project.folder, output, variables),
@@ -69,8 +70,11 @@ class DbtOperator(BaseOperator):
             with suppress(FileNotFoundError):
                 shutil.copy(shared / PARSED, output)
             environment = command.environment(login, self.project.schema) | options
+            first_build = self.step.model_by_day and not warehouse.exists(connection, self.step.writes[0])
             with warehouse.ending_sessions(connection) as name:
-                status = self._run(arguments, output, environment | {"PGAPPNAME": name})
+                status = self._run(arguments, output, environment | zone | {"PGAPPNAME": name})
+            if first_build:
+                self._refuse_other_days(connection, variables, zone)
             with suppress(FileNotFoundError):
                 (output / PARSED).replace(shared / PARSED)
             report = output / "run_results.json"
@@ -83,6 +87,19 @@ class DbtOperator(BaseOperator):
     def on_kill(self) -> None:
         if self.process:
             self.process.kill()
+
+    def _refuse_other_days(self, connection: Any, variables: dict[str, Any], zone: dict[str, str]) -> None:
+        from stackkit.dbt import warehouse
+
+        table, column, day = self.step.writes[0], self.step.day_column, variables["business_day"]
+        if zone:
+            connection.execute("SELECT set_config('timezone', %s, false)", [zone["PGTZ"]])
+        if warehouse.exists(connection, table) and warehouse.drop_if_of_other_days(
+            connection, table, column, day, variables["last_day"]
+        ):
+            raise AirflowFailException(
+                f"{self.step.name} selects rows whose {column} is not {day}. Each run would add them again."
+            )
 
     def _in_full(self, run: Any, period: Period) -> bool:
         if self.step.kind in ("seed", "materialized_view"):  # dbt would otherwise keep their old columns or query.

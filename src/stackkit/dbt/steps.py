@@ -30,6 +30,7 @@ class Step:
     views: dict[str, str] = field(default_factory=dict)  # The selectors of those among `reads`.
     joint_tests: list[str] = field(default_factory=list)  # Those that compare several models.
     model_by_day: str = ""  # The id of its model, if that replaces the day.
+    day_column: str = ""
     ignores_the_day: bool = False  # An incremental model that decides by itself which rows are new.
     files: list[tuple[str, str]] = field(default_factory=list)  # Package ("" for the project itself) and path.
     settings: str = ""
@@ -69,7 +70,7 @@ def _building(manifest: Manifest, key: str) -> Step:
     step = Step(_task_id(manifest.name(key)), kind, writes=[_relation(manifest, key)])
     _add(manifest, step, key)
     if kind == "incremental" and node["config"].get("incremental_strategy") == REPLACE_DAY:
-        step.model_by_day = key
+        step.model_by_day, step.day_column = key, node["config"].get("unique_key")
     step.ignores_the_day = (
         kind == "incremental" and node["config"].get("full_refresh") is None and not manifest.uses_the_day(key)
     )
@@ -112,13 +113,17 @@ def _mistake(manifest: Manifest, key: str) -> str | None:
             f"{model} is a {kind} that depends on the business day, so the run for one day would overwrite it for all "
             f"others. Make it materialized='ephemeral', or keep each day's rows with {advice}."
         )
+    if kind == "snapshot" and manifest.uses_the_day(key):
+        return (
+            f"The snapshot {manifest.name(key)} depends on the business day, so the run for a past day would become "
+            f"the newest version in its history. Take the day out, or make it a model with {advice}."
+        )
     if kind != "incremental":
         return None
     strategy = config.get("incremental_strategy")
     if strategy == REPLACE_DAY and not (manifest.uses_the_day(key) and isinstance(config.get("unique_key"), str)):
         return f"{model} must select the rows of var('business_day'), and name its column for the day in unique_key."
-    deletes_by_itself = re.search(r"(?i)\bdelete", json.dumps(config.get("pre-hook")))
-    if strategy in BUILT_IN_STRATEGIES and manifest.uses_the_day(key) and not deletes_by_itself:
+    if strategy in BUILT_IN_STRATEGIES and manifest.uses_the_day(key) and not manifest.deletes_the_day_first(key):
         return f"{model} would keep rows that a correction removes from a day. Give it {advice}."
     return None
 

@@ -51,6 +51,20 @@ def create_schemas(connection: Any, schemas: Iterable[str]) -> None:
                 connection.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(schema)))
 
 
+def exists(connection: Any, table: str) -> bool:
+    return bool(
+        connection.execute("SELECT FROM pg_class WHERE oid = to_regclass(%s) AND relkind <> 'v'", [table]).rowcount
+    )
+
+
+def drop_if_of_other_days(connection: Any, table: str, column: str, first: str, last: str) -> bool:
+    """For a table that has just been created, which dbt does without asking the strategy. Returns whether it was."""
+    of_the_days = f"{column} >= date '{first}' AND {column} < date '{last}' + 1"
+    if strays := connection.execute(f"SELECT FROM {table} WHERE ({of_the_days}) IS NOT TRUE LIMIT 1").rowcount:
+        connection.execute(f"DROP TABLE {table}")
+    return bool(strays)
+
+
 def reserve(connection: Any, step: Step) -> list[str]:
     """Lock what the step reads and writes until the connection closes. Returns the views that it must build again."""
     dropped: set[str] = set()
