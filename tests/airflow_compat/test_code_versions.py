@@ -34,25 +34,27 @@ folder, hook = Path(sys.argv[1]), get_listener_manager().hook
 def parse():
     return BundleDagBag(folder / "orders.py", bundle_path=folder, bundle_name="dags-folder").dags["orders"]
 
-def save():
+def save(name="load.sh", more=""):
     time.sleep(0.02)  # The clock of files is coarse.
-    (folder / "load.sh").write_text("echo 1")
+    (folder / name).write_text((folder / name).read_text() + more)
 
 def run(task_id, before=int, during=int):
     pushed = []
     hook.on_starting(component=None)
     task = parse().get_task(task_id).prepare_for_execution()
     before()
-    instance = SimpleNamespace(id=1, task=task, xcom_push=lambda key, value: pushed.append(value))
+    instance = SimpleNamespace(id=1, task=task, xcom_push=lambda key, value: pushed.append(key))
     hook.on_task_instance_running(previous_state=None, task_instance=instance)
     during()
     hook.before_stopping(component=None)
-    return ["".join(value.removeprefix("1 ").partition("~")[:2]) for value in pushed]
+    return ["".join(key.removeprefix("stackkit_code_1_").partition("~")[:2]) for key in pushed]
 
 outline = DagOutline.of(as_stored(parse()))
 print(json.dumps({
     "files": sorted(outline.files), "version": outline.code, "sensor": run("wait"), "plain": run("load"),
     "saved while it was parsed": run("load", before=save), "saved while it ran": run("load", during=save),
+    "a comment in Python": run("load", during=lambda: save("orders.py", "# Why.\\n")),
+    "a change in Python": run("load", during=lambda: save("orders.py", "x = 1\\n")),
 }))
 """
 
@@ -72,10 +74,13 @@ def test_the_stored_dag_and_its_tasks_name_the_same_version(tmp_path):
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout.splitlines()[-1])
     version = found.pop("version")
+    edited = [f"{version}~", "stackkit_code_edited"]
     assert found == {
         "files": ["dags/load.sh", "dags/orders.py"],
         "sensor": [],
         "plain": [version],
-        "saved while it was parsed": [f"{version}~"],
-        "saved while it ran": [version, f"{version}~"],
+        "saved while it was parsed": edited,
+        "saved while it ran": [version, *edited],
+        "a comment in Python": [version],
+        "a change in Python": [version, *edited],
     }

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from stackkit.code_versions import report, version_of
+from stackkit.code_versions import version_of, xcom_keys
 from stackops.keeper.reruns import before_clean_up
 from support.cli_on_pipelines import Cli
 from support.linked_dags import D1, D2, D3, backfill, reader, source
@@ -87,7 +87,8 @@ def test_it_goes_by_what_the_worker_ran_and_not_by_the_stored_dag(cli, pipelines
     assert pipelines.state("sales", D1).reason == "Its code has changed since it ran."
     # A task says this last, when the keeper may have seen its run end already.
     task = pipelines.metadata.task(pipelines.run("sales", D2), "load")
-    pipelines.push(task, *report(task.id, f"{current}~17"))
+    for key in xcom_keys(task.id, f"{current}~17"):
+        pipelines.push(task, key, True)
     assert "was saved while it ran" in pipelines.state("sales", D2).reason
     cli("harmless", "sales")
     assert sales(pipelines) == ["done", "done"]
@@ -125,6 +126,10 @@ def test_a_harmless_change_covers_neither_a_later_one_nor_an_earlier_one(cli, pi
     cli("harmless", "sales", "--all")
     assert sales(pipelines) == ["done", "done"]
     assert cli("harmless", "sales").out.startswith("No period of sales is outdated.")
+    assert cli("harmless", "sales", "--undo").out == "Took back the last declaration for sales.\n"
+    assert pipelines.state("sales", D2).reason == CHANGED
+    cli("harmless", "sales", "--undo")
+    assert "No change to sales has been declared harmless." in cli("harmless", "sales", "--undo").err
 
     assert "Did you mean 'sales'?" in cli("harmless", "sale").err
     pipelines.forbidden.add(("PUT", "sales"))

@@ -56,13 +56,13 @@ def live(seed):
     assert world.states() == at_rest, f"Seed {seed}"
 
 
-@pytest.mark.parametrize("seed", [*range(6), 402, 520])  # The last two clear one task of a finished run.
+@pytest.mark.parametrize("seed", range(6))
 def test_a_few_histories(seed):
     live(seed)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("hundred", range(10))
+@pytest.mark.parametrize("hundred", [0, 1, *(pytest.param(each, marks=pytest.mark.long) for each in range(2, 10))])
 def test_a_thousand_histories(hundred):
     for seed in range(100 * hundred, 100 * (hundred + 1)):
         live(seed)
@@ -86,7 +86,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_histories_find_a_core_that_is_broken_on_purpose(monkeypatch, fault):
     monkeypatch.setattr(*FAULTS[fault])

@@ -109,7 +109,8 @@ class Pipeline:
 
     def runs(self, day=DAYS[0]):
         settle(self.stack, self.dags, *DAYS)
-        return [times_run(self.stack, self.dags, day)[dag_id][1] for dag_id in self.dags]
+        now, before = times_run(self.stack, self.dags, day), self.before.get(day, [0, 0, 0])
+        return [now[dag_id][1] - earlier for dag_id, earlier in zip(self.dags, before, strict=True)]
 
     def run_id(self, dag_id, day=DAYS[0]):
         return self.stack.periods(dag_id, day)[0]["run_id"]
@@ -125,8 +126,8 @@ class Pipeline:
         assert (len(found), found) == (len(DAYS), self.sql(expected))
 
 
-@pytest.fixture
-def shop(stack):
+@pytest.fixture(scope="module")
+def pipeline(stack):
     shop = Pipeline(stack)
     shop.sql(TABLES)
     shop.folder.mkdir()
@@ -138,33 +139,37 @@ def shop(stack):
         for dag_id in shop.dags:
             stack.wait_for_dag(dag_id)
         stack.cli("backfill", shop.sales, "--from", DAYS[0], "--to", DAYS[-1], "--downstream")
-        assert (shop.runs(), shop.listed()) == ([1, 1, 1], [])
         yield shop
     finally:
-        shop.sql("DELETE FROM NAME_gate")
         shutil.rmtree(shop.folder)
 
 
-def test_a_changed_query_marks_its_dags_days_and_a_reformat_marks_none(stack, shop):
-    # Edits are seen in their order, so the reformats have been read by the time that the real change shows.
-    shop.edit("report.sql", "INSERT INTO", "-- One more than the total.\ninsert   into")
-    shop.edit("sales_dag.py", "columns = [", "# The file has two.\ncolumns = [\n    ")
-    shop.edit("total.sql", "sum(amount)", "sum(amount) * 2")
-    shop.wait_for_outdated(shop.total, DAYS, "total.sql")
-    listed = stack.cli("stale", shop.total, check=False)
-    assert listed.returncode == 1
-    assert (
-        f"{DAYS[0]} to {DAYS[1]} outdated: Its code has changed since it ran: dags/{shop.name}/total.sql."
-        in listed.stdout
-    )
-    assert shop.runs() == [1, 1, 1]
+@pytest.fixture
+def shop(pipeline):
+    """Each test finds all days right, and counts the runs from there. The one that changes the total comes last."""
+    pipeline.before = {}
+    pipeline.before = {day: pipeline.runs(day) for day in DAYS}
+    assert pipeline.listed() == []
+    yield pipeline
+    pipeline.sql("DELETE FROM NAME_gate")
 
-    stack.cli("backfill", shop.total, "--stale")
 
-    assert [shop.runs(day) for day in DAYS] == [[1, 2, 2]] * 2
-    shop.assert_equal_to_plain_sql("sum(amount) * 2")
-    assert shop.listed() == []
-    assert json.loads(stack.cli("stale", shop.total, "--json").stdout)["ok"]
+def test_a_cascade_stops_at_the_same_digest_but_not_after_a_clear(stack, shop):
+    def wait_for_runs(expected):
+        wait_until(lambda: shop.runs()[0] == expected[0], "the run of sales", timeout=240, interval=1)
+        assert (shop.runs(), shop.listed()) == (expected, []), [shop.cell(dag_id) for dag_id in shop.dags]
+        shop.assert_equal_to_plain_sql("sum(amount)")
+
+    shop.send(DAYS[0], 10, note="a blue mug")
+    wait_for_runs([1, 1, 0])
+    cell = shop.cell(shop.total)
+    assert (cell["facts"][0]["values"]["total"], cell["ran_again"]["who"]) == (15, "keeper")
+
+    stack.clear(shop.sales, shop.run_id(shop.sales))
+    wait_for_runs([2, 2, 1])
+
+    shop.send(DAYS[0], 1100, note="a blue mug")
+    wait_for_runs([3, 3, 2])
 
 
 def test_a_harmless_change_a_later_one_and_taking_that_back(stack, shop):
@@ -177,7 +182,7 @@ def test_a_harmless_change_a_later_one_and_taking_that_back(stack, shop):
     shop.wait_for_outdated(shop.total, DAYS, "total.sql")
     shop.edit("total.sql", "max(amount)", "sum(amount)")
     shop.wait_for_outdated(shop.total, [])
-    assert shop.runs() == [1, 1, 1]
+    assert shop.runs() == [0, 0, 0]
 
 
 def test_an_edit_in_the_middle_of_a_task_shows_even_after_it_is_taken_back(stack, shop):
@@ -196,19 +201,23 @@ def test_an_edit_in_the_middle_of_a_task_shows_even_after_it_is_taken_back(stack
     assert shop.listed() == []
 
 
-def test_a_cascade_stops_at_the_same_digest_but_not_after_a_clear(stack, shop):
-    def wait_for_runs(expected):
-        wait_until(lambda: shop.runs()[0] == expected[0], "the run of sales", timeout=240, interval=1)
-        assert (shop.runs(), shop.listed()) == (expected, []), [shop.cell(dag_id) for dag_id in shop.dags]
-        shop.assert_equal_to_plain_sql("sum(amount)")
+def test_a_changed_query_marks_its_dags_days_and_a_reformat_marks_none(stack, shop):
+    # Edits are seen in their order, so the reformats have been read by the time that the real change shows.
+    shop.edit("report.sql", "INSERT INTO", "-- One more than the total.\ninsert   into")
+    shop.edit("sales_dag.py", "columns = [", "# The file has two.\ncolumns = [\n    ")
+    shop.edit("total.sql", "sum(amount)", "sum(amount) * 2")
+    shop.wait_for_outdated(shop.total, DAYS, "total.sql")
+    listed = stack.cli("stale", shop.total, check=False)
+    assert listed.returncode == 1
+    assert (
+        f"{DAYS[0]} to {DAYS[1]} outdated: Its code has changed since it ran: dags/{shop.name}/total.sql."
+        in listed.stdout
+    )
+    assert shop.runs() == [0, 0, 0]
 
-    shop.send(DAYS[0], 10, note="a blue mug")
-    wait_for_runs([2, 2, 1])
-    cell = shop.cell(shop.total)
-    assert (cell["facts"][0]["values"]["total"], cell["ran_again"]["who"]) == (15, "keeper")
+    stack.cli("backfill", shop.total, "--stale")
 
-    stack.clear(shop.sales, shop.run_id(shop.sales))
-    wait_for_runs([3, 3, 2])
-
-    shop.send(DAYS[0], 1100, note="a blue mug")
-    wait_for_runs([4, 4, 3])
+    assert [shop.runs(day) for day in DAYS] == [[0, 1, 1]] * 2
+    shop.assert_equal_to_plain_sql("sum(amount) * 2")
+    assert shop.listed() == []
+    assert json.loads(stack.cli("stale", shop.total, "--json").stdout)["ok"]

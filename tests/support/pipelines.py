@@ -227,13 +227,14 @@ class Pipelines:
         self._log(state, **{each: getattr(task, each) for each in names})
 
     def _report_code(self, task, operator):
-        from stackkit.code_versions import files_of, report, version_of
+        from stackkit.code_versions import files_of, version_of, xcom_keys
 
         its_own = "dag_id = %s AND run_id = %s AND task_id = %s"
         self.metadata.sql(f"DELETE FROM xcom WHERE {its_own}", [task.dag_id, task.run_id, task.task_id])
         if (stored := version_of(files_of(operator.dag))) and not task.operator.endswith("Sensor"):
             for version in self.code_on_worker.get(task.dag_id, [stored]):
-                self.push(task, *report(task.id, version))
+                for key in xcom_keys(task.id, version):
+                    self.push(task, key, True)
 
     def push(self, task, key, value):
         """As the route that workers call does it."""

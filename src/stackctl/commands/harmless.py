@@ -20,11 +20,18 @@ def register(subparsers: Any) -> None:
     parser.add_argument("dag_id", metavar="DAG")
     parser.add_argument("--all", dest="every_change", action="store_true", help="earlier changes too")
     parser.add_argument("--dry-run", action="store_true", help="show which files and how many periods that is")
+    parser.add_argument("--undo", action="store_true", help="take the DAG's last declaration back")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, refuse=parser.error)
 
 
 def run(args: argparse.Namespace, stack: Stack) -> int:
+    if args.undo:
+        if args.dry_run or args.every_change:
+            args.refuse("--undo cannot be combined with --dry-run or --all.")
+        result = stack.api.post("/harmless/undo", {"dag_id": args.dag_id}, prefix="/stackkit")
+        print(json.dumps(result) if args.json else f"Took back the last declaration for {args.dag_id}.")
+        return 0
     asked = {name: getattr(args, name) for name in ("dag_id", "every_change", "dry_run")}
     result = stack.api.post("/harmless", asked, prefix="/stackkit")
     print(json.dumps(result) if args.json else _text(args.dag_id, result, args.dry_run))

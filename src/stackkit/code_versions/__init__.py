@@ -11,7 +11,7 @@ from typing import Any
 
 KEY = "stackkit_code"  # In a DAG's default_args, and at the start of the keys of XComs.
 EDITED = "~"  # After a version, with a time: a file was written while the task ran.
-EDITED_KEY = f"{KEY}_edited"
+EDITED_KEY = f"{KEY}_edited"  # The keeper looks out for it, since it may come after the run has ended.
 
 
 def files_of(dag: Any) -> Mapping[str, str]:
@@ -19,12 +19,12 @@ def files_of(dag: Any) -> Mapping[str, str]:
     return (dag.default_args or {}).get(KEY, {})
 
 
-def report(try_id: object, version: str) -> tuple[str, str]:
-    """The key and the value of a task's XCom.
+def xcom_keys(try_id: object, version: str) -> list[str]:
+    """How a task says which version it runs. The keys say it all, as an XCom backend may store values elsewhere.
 
-    Each version has a key, since a deferred task may resume on another. A Clear leaves XComs, but changes the id.
+    A deferred task may resume on another version. A Clear leaves XComs, but changes the id of the try.
     """
-    return EDITED_KEY if EDITED in version else f"{KEY}_{version}", f"{try_id} {version}"
+    return [f"{KEY}_{try_id}_{version}", *([EDITED_KEY] if EDITED in version else [])]
 
 
 def version_of(files: Mapping[str, str]) -> str:

@@ -64,12 +64,12 @@ TASK_WAS_MARKED = f"""
 
 ATTEMPT = "r.id || '/' || r.clear_number"
 # A Clear leaves a task's XComs until it starts again. Those with its code hold the id of the try that left them.
+CODE_OF_TRY = f"('{code_versions.KEY}_' || t.id || '_')"
 XCOMS = f"""
-    SELECT string_agg(split_part(value #>> '{{}}', ' ', 2), ' ') FILTER (
-               WHERE starts_with(value #>> '{{}}', CAST(t.id AS text))) AS code,
+    SELECT string_agg(substr(key, length({CODE_OF_TRY}) + 1), ' ') FILTER (WHERE key <> '{facts.KEY}') AS code,
            (array_agg(value) FILTER (WHERE key = '{facts.KEY}'))[1] AS facts
     FROM xcom x WHERE (x.dag_run_id, x.task_id, x.map_index) = (r.id, t.task_id, {MAP_INDEX})
-        AND (key = '{facts.KEY}' OR starts_with(key, '{code_versions.KEY}_'))
+        AND (key = '{facts.KEY}' OR starts_with(key, {CODE_OF_TRY}))
 """
 
 # A worker's clock may be off, so its times are held between two that the servers wrote.

@@ -24,7 +24,13 @@ NOTE = text(
 )
 FILES = text("SELECT files FROM stackkit.code_versions WHERE dag_id = :dag_id AND version = :version")
 HARMLESS = text("SELECT dag_id, earlier, later FROM stackkit.harmless_changes ORDER BY declared_at")
-DECLARE = text("INSERT INTO stackkit.harmless_changes VALUES (:dag_id, :earlier, :later, :who) ON CONFLICT DO NOTHING")
+DECLARE = text("""
+    INSERT INTO stackkit.harmless_changes VALUES (:dag_id, :earlier, :later, :who, now()) ON CONFLICT DO NOTHING
+""")
+UNDO = text("""
+    DELETE FROM stackkit.harmless_changes WHERE dag_id = :dag_id
+      AND declared_at = (SELECT max(declared_at) FROM stackkit.harmless_changes WHERE dag_id = :dag_id) RETURNING 1
+""")
 
 
 class Difference(NamedTuple):
@@ -83,6 +89,10 @@ class Code:
         change = {"dag_id": dag_id, "later": self.graph.outlines[dag_id].code, "who": who}
         for version in versions:
             self.session.execute(DECLARE, change | {"earlier": version})
+
+    def undo_harmless(self, dag_id: str) -> bool:
+        """The last declaration. False if there is none."""
+        return self.session.execute(UNDO, {"dag_id": dag_id}).first() is not None
 
     def _difference(self, outline: DagOutline, others: set[str]) -> Difference | None:
         if not others:

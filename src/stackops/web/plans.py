@@ -94,6 +94,15 @@ def declare_harmless(asked: Declaration, user: GetUserDep, visible: VisibleDags,
         return harmless.declare(view, who=user.get_name(), **asked.model_dump())
 
 
+@router.post("/harmless/undo", dependencies=[Depends(_require_token)])
+def undo_harmless(asked: Declaration, user: GetUserDep, visible: VisibleDags, view: WritingView) -> dict[str, bool]:
+    _require_dag(view, visible, asked.dag_id)
+    access.require_may_edit(user, visible, [asked.dag_id])
+    if not view.code.undo_harmless(asked.dag_id):
+        raise HTTPException(400, f"No change to {asked.dag_id} has been declared harmless.")
+    return {"undone": True}
+
+
 @router.post("/plans/preview")
 def preview(order: Order, visible: VisibleDags, view: CurrentView) -> dict[str, Any]:
     with _about(view, visible, order.dag_id):
