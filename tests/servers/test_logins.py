@@ -67,7 +67,7 @@ class Site:
         self.database, self.port, self.log = database, free_port(), folder / "api-server.log"
         self.root = f"http://localhost:{self.port}"
         self.url = f"{self.root}/team/airflow"
-        (folder / "own_config.py").write_text("APP_NAME = 'Our own name'\n")
+        (folder / "own_config.py").write_text("LOGOUT_REDIRECT_URL = '/team/airflow/auth/login/?goodbye'\n")
         self.environment = os.environ | {
             "STACK_SERVICE": "apiserver",
             "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": for_sqlalchemy(database),
@@ -256,6 +256,7 @@ def test_logging_out_ends_at_the_login_page(provider, visit):
     sign_on(page := visit(), provider.person("analysts"))
     name_of(page)
     page.goto("api/v2/auth/logout")
+    assert page.url.endswith("?goodbye")  # The deployment's own webserver_config.py still counts.
     expect(page.get_by_role("link", name=BUTTON)).to_be_visible()
     assert not is_logged_in(page)
 
@@ -388,7 +389,6 @@ def test_the_admin_gets_in_while_the_provider_is_down(site, provider, visit):
 
     page.goto("auth/login/")
     expect(page.get_by_text("Single sign-on failed.")).to_be_visible()
-    expect(page).to_have_title(re.compile("Our own name"))
     use_form(page, "admin", PASSWORD)
     assert name_of(page) == "admin"
     with site.serving(site.settings, free_port()) as root:
