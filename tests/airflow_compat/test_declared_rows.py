@@ -94,10 +94,14 @@ def test_what_was_made_in_the_ui_is_taken_over_only_if_it_is_the_same(metadata, 
     assert held(metadata)[0]["crm"][2] == "ui"
 
     up(FILE, "ui", step=applying.rehearse)
-    up(FILE, "ui")
+    metadata.sql("UPDATE connection SET description = 'Ask Ada'; UPDATE slot_pool SET slots = 7")
+    assert "took over the connection crm" in up(FILE, "ui")[0]
+    assert up(FILE, "ui") == []
     up(FILE, "next", step=applying.rehearse)
-    up("")
-    assert "crm" not in held(metadata)[0]
+    assert up(FILE, "next") == ["updated the connection crm."]
+    up("")  # As in a rollback.
+    assert (held(metadata)[0]["crm"][2], held(metadata)[2]) == ("next", {"default_pool": 7})
+    assert metadata.sql("SELECT description FROM connection") == [("Ask Ada",)]
 
 
 @pytest.mark.parametrize(

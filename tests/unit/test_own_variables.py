@@ -84,6 +84,7 @@ def test_what_a_compose_file_reads_goes_only_where_that_file_sends_it(tmp_path):
     ("text", "expected"),
     [
         ("A=1\nTOKEN='hunter2", "TOKEN in .env has quotes that do not match, on line 2"),
+        ("PGPASSWORD=hunter2\nPGSSLMODE=require", "PGSSLMODE in .env would also change"),
         ("TOKEN=a${hunter2}", "TOKEN in .env uses a"),
         ("AIRFLOW_CONN_WAREHOUSE_TEST=postgres://a:hunter2@production/db", "WAREHOUSE_URL"),
     ],

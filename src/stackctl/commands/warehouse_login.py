@@ -10,6 +10,7 @@ import time
 from typing import Any
 
 from stackctl import docker, dotenv, preparing
+from stackctl.deploy.server import shown
 from stackctl.errors import Problem
 from stackctl.stack import QUIET, Stack
 from stackkit import settings
@@ -22,6 +23,10 @@ EXAMPLES = """examples:
   stack warehouse-login
   stack warehouse-login metabase --bind 0.0.0.0
   stack warehouse-login metabase --revoke"""
+ON_A_TARGET = (
+    "On a target, the port is opened by its file in targets/. Add readers to COMPOSE_PROFILES there, set READER_BIND "
+    "and READER_PORT in place of --bind and --port, and deploy. Then run this again."
+)
 OUTSIDE = """WAREHOUSE_URL names an outside warehouse, and the stack makes no roles and opens no port there.
 Connect to that server directly. Its administrator can make such a login, in that database, with:
   CREATE ROLE {name} LOGIN PASSWORD '...';
@@ -51,15 +56,18 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
     if args.list:
         print("".join(f"{name}\n" for name in _logins(stack, "list")), end="")
     elif args.revoke:
-        if not _logins(stack, "revoke", args.name):
+        if not _logins(stack, "revoke", args.name) and not shown(stack.root):
             _close_port(stack)
         print(f"Revoked {args.name}, and ended its sessions.")
     elif "WAREHOUSE_URL" in stack.settings:
         raise Problem(OUTSIDE.format(name=args.name))
     else:
         place = _place(args, stack)
+        if shown(stack.root) and (place or PROFILE not in stack.profiles):
+            raise Problem(ON_A_TARGET)
         password = _logins(stack, "renew" if args.new_password else "add", args.name)[args.name]
-        _open_port(stack, place)
+        if not shown(stack.root):
+            _open_port(stack, place)
         _show(args, stack, password)
     return 0
 

@@ -21,6 +21,10 @@ FOR_AIRFLOW = ("AIRFLOW_CONN_", "AIRFLOW_VAR_")
 OF_THE_TOOLS = ("COMPOSE_", "DOCKER_", "BUILDKIT_", "BUILDX_")
 # The stack sets these in its containers, or they belong in another file.
 RESERVED = re.compile(r"(AIRFLOW__|STACK_|_PIP_).*|AIRFLOW_(HOME|CONFIG)|HOME|HOSTNAME|LANG|PATH|PYTHONPATH")
+# Airflow's own connections to Postgres and Redis would heed these. A host, a login or a database they name themselves.
+OF_THE_DRIVERS = re.compile(
+    r"PG(SSL|GSS|REQUIRE|CHANNEL|TARGET|OPTIONS|HOSTADDR|SERVICE$).*|CELERY_(BROKER|RESULT|CONFIG).*"
+)
 OF_THE_WAREHOUSE = ("AIRFLOW_CONN_WAREHOUSE", "AIRFLOW_CONN_WAREHOUSE_TEST")
 
 
@@ -103,6 +107,8 @@ def own_variables(file: EnvFile, root: Path) -> OwnVariables:
                 f"{name} in .env would lead tasks away from the database that the stack migrates and backs up. "
                 "Name your warehouse in WAREHOUSE_URL, or give this connection another id."
             )
+        if OF_THE_DRIVERS.fullmatch(name) and name not in composes:
+            raise SettingError(f"{name} in .env would also change how Airflow connects. Put it into your connection.")
         if "\0" in value:
             raise SettingError(f"{name} in .env holds a NUL character, which no environment can.")
     return OwnVariables(

@@ -8,20 +8,22 @@ import psycopg
 from stackops.airflow_compat.declared_rows import DEFAULT_POOL, Rows
 from stackops.airflow_compat.versions import has_airflow_tables
 from stackops.declared import file
-from stackops.declared.file import NAME, Fields, Item
+from stackops.declared.file import NAME, NOTE, Fields, Item
 from stackops.errors import Problem
 from stackops.init import stamps
 from stackops.secrets.vault import Vault
 
 STAMP = "declared/"
+TAKEN_OVER = "taken over"  # In place of a stamp: it was there before the file, and so outlasts it, as after a rollback.
 
 
 class Change(Enum):
     ADD = "added the {}."
     UPDATE = "updated the {}."
+    TAKE_OVER = "took over the {}, which was made in Airflow."
     REMOVE = "removed the {}."
-    RELEASE = "kept the {}, which is no longer declared but has been edited in Airflow."
-    CLASH = "the {} was made in Airflow, and differs from the file. Delete it there, or take it out of the file."
+    RELEASE = "kept the {}, which is no longer declared, since it was made or edited in Airflow."
+    CLASH = "the {} was made in Airflow, and differs from the file. Make the two the same, or remove either."
 
 
 def declared(vault: Vault) -> dict[Item, Fields]:
@@ -34,13 +36,12 @@ def changes(
     """`ours` has the stamps of what was declared before. An item from the UI is taken over if it is the same."""
     found = {}
     for item, fields in wanted.items():
-        if item not in present:
+        if item not in present or (item not in ours and present[item] == DEFAULT_POOL.get(item)):
             found[item] = Change.ADD
-        elif item in ours or item in DEFAULT_POOL or _essence(present[item]) == _essence(fields):
-            if item not in ours or present[item] != fields:
-                found[item] = Change.UPDATE
-        else:
-            found[item] = Change.CLASH
+        elif item not in ours:
+            found[item] = Change.TAKE_OVER if _essence(present[item]) == _essence(fields) else Change.CLASH
+        elif present[item] != _described(fields, present[item], ours[item]):
+            found[item] = Change.UPDATE
     for item in (item for item in ours if item not in wanted):
         edited = item in present and stamps.of(present[item]) != ours[item]
         found[item] = Change.RELEASE if edited else Change.REMOVE
@@ -58,10 +59,13 @@ def apply(connection: psycopg.Connection, wanted: Mapping[Item, Fields], keys: l
     """Returns what it did. A clash does not stop the start, as it takes a running Airflow to settle one."""
     rows, ours = Rows(connection, keys), _ours(connection)
     with connection.transaction():
-        found = changes(wanted, rows.read([*wanted, *ours]), ours)
+        found = changes(wanted, present := rows.read([*wanted, *ours]), ours)
         for item, change in found.items():
             stamp = STAMP + "/".join(item)
-            if change in (Change.ADD, Change.UPDATE):
+            if change == Change.TAKE_OVER or (change == Change.UPDATE and ours[item] == TAKEN_OVER):
+                rows.write(item, _described(wanted[item], present[item], TAKEN_OVER))
+                stamps.write(connection, {stamp: TAKEN_OVER}, [])
+            elif change in (Change.ADD, Change.UPDATE):
                 rows.write(item, wanted[item])
                 stamps.write(connection, {stamp: stamps.of(wanted[item])}, [])
             elif change != Change.CLASH:
@@ -76,6 +80,12 @@ def _ours(connection: psycopg.Connection) -> dict[Item, str]:
         name.removeprefix(STAMP): stamp for name, stamp in stamps.read(connection).items() if name.startswith(STAMP)
     }
     return {name.partition("/")[::2]: stamp for name, stamp in ours.items()}
+
+
+def _described(fields: Fields, present: Fields, stamp: str) -> Fields:
+    """Our note does not replace a person's description."""
+    keep = stamp == TAKEN_OVER and fields["description"] == NOTE
+    return fields | {"description": present["description"]} if keep else fields
 
 
 def _essence(fields: Fields) -> Fields:
