@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from cryptography.fernet import Fernet
 from werkzeug.security import check_password_hash
 
@@ -37,3 +38,10 @@ def test_users_and_connections_follow_the_settings(metadata):
     [(_, active, hashed), retired] = metadata.sql("SELECT username, active, password FROM ab_user ORDER BY 1")
     assert active and check_password_hash(hashed, "second")
     assert retired[:2] == ("admin", False) and not check_password_hash(retired[2], "first")
+
+
+@pytest.mark.long
+def test_an_account_that_is_named_as_the_admin_becomes_one(metadata):
+    for role in ("Viewer", "Admin"):
+        start({"user/ada": {"role": role, "password": "first"}}, OLD)
+    assert ("Admin",) in metadata.sql("SELECT name FROM ab_role JOIN ab_user_role ON role_id = ab_role.id")

@@ -27,6 +27,8 @@ def write_users(users: dict[str, Any]) -> None:
         for name, wanted in users.items():
             if user := manager.find_user(username=name):
                 user.active = wanted is not None  # The admin's earlier name must not stay open.
+                if wanted:  # ADMIN_USERNAME may name an account that had a lesser role.
+                    user.roles = list({*user.roles, manager.find_role(wanted["role"])})
                 manager.update_user(user)
                 manager.reset_password(user.id, wanted["password"] if wanted else secrets.token_hex())
             if user or not wanted:
