@@ -42,7 +42,7 @@ def render(folder):
         (QUERY('"sql/outer.sql"'), "template 'sql/inner.sql'"),
         (QUERY('"sql/unclosed.sql"'), "not valid Jinja, in its line 2"),
         (QUERY('"sql/comment.sql"'), "ends with 'SELECT 1 -- See load.sql'"),
-        (QUERY('"sql/{{ params.name }}.sql"'), "takes all of it for the name of a template"),
+        (QUERY('"sql/{{ params.name }}.sql"'), "takes all of it for a template's name"),
         ('BashOperator(task_id="q", bash_command="bash /opt/run.sh")', "end it with a space"),
     ],
 )
@@ -115,6 +115,7 @@ def test_a_trigger_in_dags_also_if_no_dag_file_imports_it_yet(dags, text, found)
     folder = dags(a=dag("a", "pass"))
     (folder / ".airflowignore").write_text("waiting.py\n")
     (folder / "waiting.py").write_text(text)
+    (folder / "test_waiting.py").write_text(text)
     findings = check(folder)
     assert [(each.kind, each.file) for each in findings] == [("trigger", "dags/waiting.py")] * found
     assert all("The trigger Own " in each.problem and "plugins/" in each.fix for each in findings)

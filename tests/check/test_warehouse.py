@@ -1,6 +1,7 @@
 """Migrations and sources, against real databases."""
 
 import json
+import time
 
 import psycopg
 import pytest
@@ -155,6 +156,7 @@ def test_what_needs_no_database(dags):
 def joins(server):
     try:
         roster.OwnEntry(server, roster.Worker("far", ["gpu"], remote=True)).renew()
+        roster.OwnEntry(server, roster.Worker("off", ["night"], remote=True, seen=time.time())).leave()
     except redis.ConnectionError:
         return False
     return True
@@ -162,7 +164,7 @@ def joins(server):
 
 @pytest.fixture
 def running(metadata):
-    """The settings of a stack with a remote worker for the queue gpu."""
+    """The settings of a stack with a remote worker for the queue gpu, and a stopped one for night."""
     with container(image("redis"), "redis-server", "--protected-mode", "no", ports=[6379]) as server:
         url = f"redis://127.0.0.1:{server.port(6379)}/0"
         wait_until(lambda: joins(redis.Redis.from_url(url)), "Redis")
@@ -177,7 +179,9 @@ def test_the_command_asks_the_servers_and_json_carries_everything(running, metad
     (config := dags().parent / "config").mkdir()
     (config / "airflow_settings.yaml").write_text("airflow: {connections: [{conn_id: new, conn_uri: '${SECRET}'}]}")
     tasks = [f'SQL(task_id="{name}", conn_id="{name}", sql="SELECT 1")' for name in ("crm", "new", "erp")]
-    tasks += [f"names.override(queue={queue})()" for queue in ('Variable.get("queue")', '"mine"', '"nobodys"')]
+    tasks += [
+        f"names.override(queue={queue})()" for queue in ('Variable.get("queue")', '"mine"', '"nobodys"', '"night"')
+    ]
     done = command(dags(a=source(), b=dag("b", ", ".join(tasks))), "--json", WORKER_QUEUES="default,mine", **running)
     assert done.returncode == 1, done.stderr
     result = json.loads(done.stdout)

@@ -14,13 +14,13 @@ from stackops.pipelines.outline import nearest
 
 
 def served() -> set[str] | None:
-    """A worker that has died still counts. That has an alert, and is no mistake in a DAG."""
+    """A worker that has died or was stopped counts until it is forgotten: that is no mistake in a DAG."""
     try:
         url = conf.get_mandatory_value("celery", "broker_url")
         workers = roster.read(redis.Redis.from_url(url, socket_timeout=5, socket_connect_timeout=5))
     except (redis.RedisError, ValueError):
         return None
-    return {queue for worker in workers if not worker.left for queue in worker.queues}
+    return {queue for worker in workers for queue in worker.queues}
 
 
 def unserved_queues(folder: Folder, known: Known) -> Iterator[Finding | Unchecked]:

@@ -61,7 +61,9 @@ def _not_found(folder: Folder, parsed: Parsed, task: Any, field: str, name: str)
     places = [Path(each).resolve() for each in (parsed.dag.folder, *(parsed.dag.template_searchpath or ()))]
     if len(name.split()) > 1 or "{" in name or name.startswith("/"):
         ending = name.strip().rpartition("\n")[2][-60:]
-        problem = f"Its {field} ends with {ending!r}, so Airflow takes all of it for the name of a template, as it is."
+        problem = (
+            f"Its {field}, or the file there, ends with {ending!r}. Airflow takes all of it for a template's name."
+        )
         fix = "Name a file by its path from the DAG's folder. If this is a command or a statement, end it with a space."
     elif any(_tasks_write_to(place, folder) for place in places):
         why = "A task may write it to the DAG's template_searchpath."

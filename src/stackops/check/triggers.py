@@ -18,7 +18,8 @@ FIX = "Move it to a module in plugins/, import it from there, and run: scripts/s
 def misplaced_triggers(folder: Folder) -> Iterator[Finding]:
     """From the files' text, since an operator may import its trigger only as it defers."""
     for file in sorted(folder.path.rglob("*.py")):
-        if not any(part.startswith(".") for part in file.relative_to(folder.path).parts):
+        is_test = file.name.startswith("test_") or file.name == "conftest.py"
+        if not is_test and not any(part.startswith(".") for part in file.relative_to(folder.path).parts):
             for name in _triggers_in(file):
                 problem = f"The trigger {name} is in dags/, where the triggerer cannot import it."
                 yield Finding("trigger", folder.shown(file), None, None, problem, FIX)

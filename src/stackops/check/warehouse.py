@@ -83,4 +83,4 @@ def _connect(conn_id: str) -> AbstractContextManager[psycopg.Connection]:
 
 
 def _why(conn_id: str, error: Exception) -> str:
-    return f"The connection {conn_id} cannot be used: {str(error).splitlines()[0]}"
+    return f"The connection {conn_id} cannot be used: {error}".splitlines()[0]
