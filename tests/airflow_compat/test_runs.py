@@ -29,7 +29,7 @@ def only_run(metadata):
 def test_a_task_that_succeeded_on_a_retry_has_succeeded(sales):
     run = sales.add_run("sales", DATE, "running")
     task = sales.retry(run, "load")
-    states, began, ended, marked = only_run(sales).tasks["load"]
+    states, began, ended, marked, *_ = only_run(sales).tasks["load"]
     assert (states, marked) == (["success"], False)
     assert (began, ended) == pytest.approx((task.start_date.timestamp(), task.end_date.timestamp()), abs=0.01)
 
@@ -64,7 +64,7 @@ def test_a_mark_on_a_finished_run_is_a_change_and_no_execution(sales):
     sales.task(run, "load").set_state("success", session=sales.session)
     sales.session.commit()
     assert run_history.changed_runs(sales.session, since).keys() == {run.id}
-    states, began, ended, marked = only_run(sales).tasks["load"]
+    states, began, ended, marked, *_ = only_run(sales).tasks["load"]
     assert (states, began, marked, ended > since.timestamp()) == (["success"], None, True, True)
 
 
@@ -98,7 +98,10 @@ def test_a_clear_queues_the_whole_run_with_a_new_conf_even_if_its_tasks_were_cle
         run_control.clear_run(sales.session, "sales", run.run_id, {})
         run_control.give_way(sales.session, "sales", run.run_id)
         sales.session.commit()
-        assert (only_run(sales).state, only_run(sales).tasks) == ("queued", {"load": [["none"], None, None, False]})
+        assert (only_run(sales).state, only_run(sales).tasks) == (
+            "queued",
+            {"load": [["none"], None, None, False, "", [], False]},
+        )
         assert (sales.sql("SELECT conf FROM dag_run"), sales.task(run, "load").priority_weight < 0) == ([({},)], True)
         sales.set_run(run, "success")
         sales.sql("DELETE FROM task_instance")

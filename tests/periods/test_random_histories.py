@@ -56,7 +56,7 @@ def live(seed):
     assert world.states() == at_rest, f"Seed {seed}"
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [*range(6), 385])  # The last renames a stale task that has depends_on_past.
 def test_a_few_histories(seed):
     live(seed)
 

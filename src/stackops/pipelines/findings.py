@@ -9,6 +9,7 @@ from typing import NamedTuple
 from stackkit.links.link import Kind, Link, Verdict
 from stackkit.periods import Period
 from stackops.pipelines.graph import Graph, Place
+from stackops.pipelines.outline import DagOutline
 from stackops.pipelines.records import Record, Run
 from stackops.pipelines.verdicts import Input, LinkResult, name_of
 
@@ -73,7 +74,7 @@ def link_findings(
         return
 
     upstream = graph.outlines[link.upstream]
-    read_at = run.read_at(task_id, link, tasks_after)
+    read_at = read_time(outline, run, task_id, link)
     read_until = (run.ended or clock.now) if run.finished else math.inf
     found: dict[tuple[str, str], Finding] = {}
 
@@ -100,6 +101,13 @@ def link_findings(
     gave_up = read and read.verdict == Verdict.BROKEN and read.at > max(run.restarted, clock.following_since)
     if gave_up and states == {"failed"} and link.follow and not outline.twin:
         yield Finding("stale", f"The link to {link.upstream} works again.", task_id, None, link.upstream, "due")
+
+
+def read_time(outline: DagOutline, run: Run, task_id: str, link: Link) -> float:
+    readers = set(outline.tasks_after.get(task_id, ()))
+    if link.kind == Kind.PAST and task_id not in run.tasks:  # It may be any of those that were renamed since.
+        readers |= {name for name, task in run.tasks.items() if name not in outline.tasks and not task.idle}
+    return run.read_at(task_id, link, readers)
 
 
 def _is_plain(seen: Input) -> bool:

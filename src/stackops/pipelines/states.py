@@ -9,7 +9,7 @@ from typing import Any
 
 from stackkit.links.link import Kind, Verdict
 from stackops.pipelines.code import Difference
-from stackops.pipelines.findings import Clock, Finding, Results, about, holds, link_findings, own_findings
+from stackops.pipelines.findings import Clock, Finding, Results, about, holds, link_findings, own_findings, read_time
 from stackops.pipelines.graph import Graph, Place
 from stackops.pipelines.outline import DagOutline
 from stackops.pipelines.records import Record, Run
@@ -111,7 +111,7 @@ def period_state(graph: Graph, place: Place, record: Record, results: Results, c
 def forced_inputs(outline: DagOutline, run: Run, results: Results) -> Iterator[tuple[float, float]]:
     """For each period that the run reads: when a person last caused that to run, and when this run read it."""
     for task_id, link, result in results:
-        read_at = run.read_at(task_id, link, outline.tasks_after.get(task_id, ()))
+        read_at = read_time(outline, run, task_id, link)
         yield from ((seen.forced_at, read_at) for _, seen in result.inputs)
 
 
