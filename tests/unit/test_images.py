@@ -50,7 +50,8 @@ def test_p8_each_image_is_built_by_one_service_and_selinux_can_read_each_folder(
     services = yaml.safe_load((ROOT / file).read_text())["services"].values()
     built = [service["image"] for service in services if "build" in service]
     assert len(built) == len(set(built)) > 1
-    mounts = {mount for service in services for mount in service.get("volumes", ())}
+    confined = [service for service in services if "label:disable" not in service.get("security_opt", ())]
+    mounts = {mount for service in confined for mount in service.get("volumes", ())}
     folders = {mount for mount in mounts if mount.startswith((".", "${BACKUP_DIR", "${INCOMING_DIR"))}
     assert folders
     assert [mount for mount in folders if not mount.endswith((":z", ",z"))] == []

@@ -7,6 +7,7 @@ import pytest
 
 from stackctl.commands import verify
 from stackctl.main import parser
+from stackctl.stack import Stack
 from stackctl.verify import junit, results
 from stackctl.verify.results import Outcome, Result
 
@@ -52,12 +53,13 @@ def test_the_report_stays_xml_whatever_an_error_says(tmp_path):
     assert first.find("testcase/failure").text == "\ufffd[31m<é> & \ufffd\nmore"
 
 
-def test_with_json_nothing_else_is_on_standard_output(monkeypatch, capsys):
+def test_with_json_nothing_else_is_on_standard_output(monkeypatch, capsys, tmp_path):
     def run_twin(args, stack, found):
         print("a_test: running")
         found.append(Result("a_test", "rows", Outcome.FAILED, "No rows.", 2))
 
     monkeypatch.setattr(verify, "_verify", run_twin)
-    assert verify.run(parser().parse_args(["verify", "a", "--json"]), None) == 1
+    (tmp_path / "scripts").mkdir()
+    assert verify.run(parser().parse_args(["verify", "a", "--json"]), Stack(tmp_path)) == 1
     row = {"dag_id": "a_test", "name": "rows", "outcome": "failed", "detail": "No rows.", "seconds": 2}
     assert json.loads(capsys.readouterr().out) == {"ok": False, "results": [row]}
