@@ -56,7 +56,8 @@ def live(seed):
     assert world.states() == at_rest, f"Seed {seed}"
 
 
-@pytest.mark.parametrize("seed", [*range(6), 385])  # The last renames a stale task that has depends_on_past.
+# 385 renames a stale task that has depends_on_past. In 1605 a task that was cleared alone fails.
+@pytest.mark.parametrize("seed", [*range(6), 385, 1605])
 def test_a_few_histories(seed):
     live(seed)
 

@@ -240,6 +240,7 @@ class World:
         else:
             state = min(before).removeprefix("upstream_")
             run = replace(run, state="success" if state == "skipped" and run.has_marks else state, ended=now)
+            run = run.with_late_failure(dag.leaves)
         self.put(place, run)
         return True
 

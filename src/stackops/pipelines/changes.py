@@ -231,5 +231,6 @@ def _obstacle(outline: DagOutline, row: Any, run: Run) -> str:
 
 
 def _with_outcome(outline: DagOutline, run: Run) -> Run:
+    run = run.with_late_failure(outline.leaves)
     skipped = run.state == "success" and not run.has_marks and run.states(outline.leaves) == {"skipped"}
     return replace(run, state="skipped") if skipped else run

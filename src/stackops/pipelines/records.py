@@ -122,6 +122,14 @@ class Run:
     def states(self, tasks: Iterable[str]) -> set[str]:
         return {state for task in tasks if task in self.tasks for state in self.tasks[task].states}
 
+    def with_late_failure(self, leaves: Iterable[str]) -> Run:
+        """Airflow goes by the leaves, also if a task before them was cleared alone and has failed since."""
+        ends = [self.tasks[name].ended or 0 for name in leaves if name in self.tasks]
+        if self.state != "success" or self.has_marks or not ends or max(ends) >= self.queued:
+            return self
+        failed = any("failed" in task.states and (task.began or 0) >= self.queued for task in self.tasks.values())
+        return replace(self, state="failed") if failed else self
+
     def read_of(self, task_id: str, link: Link) -> Read | None:
         """Also if the link has since been renamed, or moved into a group."""
         if link.kind != Kind.WAIT_FOR:
@@ -191,7 +199,8 @@ def _continued(record: Record, run: Run) -> Run:
                 run = replace(run, why=known.why, repeat=known.repeat)
             if run.finished and known.ended and abs(known.ended - (run.ended or 0)) < 0.001:
                 # `airflow db clean` can remove the tasks of a run that it keeps.
-                state = known.state if known.state == "skipped" and run.state == "success" else run.state
+                ours = known.state == "skipped" or (known.state == "failed" and not run.has_marks)
+                state = known.state if ours and run.state == "success" else run.state
                 run = replace(run, state=state, tasks={**known.tasks, **run.tasks})
                 run = replace(run, length=known.length or run.length, due=known.due or run.due)
     # A task that has succeeded, but not executed since the keeper cleared it, was marked.
