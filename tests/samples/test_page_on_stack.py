@@ -39,9 +39,22 @@ def busy_day(day, copies):
     return header + b"".join(rows * copies)
 
 
+def leave_out_other_tests(page):
+    """Their DAGs and alerts are on the same stack, and would fill the screenshot."""
+
+    def only_the_shop(route):
+        grid = route.fetch().json()
+        (group,) = [row["group"] for row in grid["rows"] if row["dag_id"] == "sales"]
+        rows = [row for row in grid["rows"] if row["group"] == group]
+        route.fulfill(json=grid | {"rows": rows, "plans": [each for each in grid["plans"] if each["dag_id"] in DAGS]})
+
+    page.route(re.compile(r"/pipelines/api/grid\?"), only_the_shop)
+    page.route(re.compile(r"/stackkit/alerts\?"), lambda route: route.fulfill(json={"alerts": []}))
+
+
 @pytest.mark.long
 def test_the_page_shows_an_odd_day_a_corrected_one_and_those_that_older_code_made(stack):
-    first, *_, last = days = days_from("2005-09-05", 12)
+    first, *_, last = days = days_from("2005-11-07", 12)
     odd, corrected, login = days[4], days[8], admin(stack)
     copies = dict(zip(days, [88, 96, 84, 102, 11, 0, 70, 94, 90, 105, 86, 98], strict=True))  # No file on Saturday.
     stack.upload_all({f"sales_{day}.csv": busy_day(day, count) for day, count in copies.items() if count})
@@ -55,7 +68,8 @@ def test_the_page_shows_an_odd_day_a_corrected_one_and_those_that_older_code_mad
     query = "samples/revenue/sql/insert_revenue_7d.sql"
     with chromium() as browser, edited(stack.dags / query, "%(day)s - 6", "%(day)s - 7 + 1"):
         page = new_page(browser, login["url"], login)
-        page.set_viewport_size({"width": 1200, "height": 760})
+        page.set_viewport_size({"width": 1300, "height": 680})
+        leave_out_other_tests(page)
         frame = open_pipelines(page, first, last)
         cell(frame, "revenue_7d", last, "outdated").click()
         expect(frame.locator("#runs")).to_contain_text(f"dags/{query}")
@@ -69,4 +83,6 @@ def test_the_page_shows_an_odd_day_a_corrected_one_and_those_that_older_code_mad
         cell(frame, "sales", corrected, "done").click()
         facts = re.compile(rf"rows 2,760 total [\d,.]+ file /sales/sales_{corrected}.csv corrected \d")
         expect(frame.get_by_label("Recorded by load")).to_contain_text(facts)
+        expect(frame.locator("#plans li")).to_have_count(0)
         screenshot(page, "pipelines-page")
+        page.unroute_all(behavior="ignoreErrors")
