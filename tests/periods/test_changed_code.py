@@ -180,4 +180,6 @@ def test_the_keeper_has_the_users_of_a_changed_file_read_first(pipelines, tmp_pa
     pipelines.add(reader())
     reparser = Reparser()
     (dags / "query.sql").unlink()
-    assert [asked_for() for _ in range(3)] == [[("sales.py",)], [("report.py",)], []]
+    assert [asked_for(), asked_for()] == [[("sales.py",)], []]
+    pipelines.add(source())
+    assert [asked_for(), asked_for()] == [[("report.py",)], []]

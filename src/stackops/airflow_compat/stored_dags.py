@@ -1,6 +1,7 @@
 """The DAGs in the metadata database, and asking for their files to be read again."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from airflow.models.dagbag import DagPriorityParsingRequest
@@ -46,6 +47,11 @@ def files_by_dag(session: Session) -> dict[str, DagFile]:
     """Those that could be imported."""
     rows = session.execute(text("SELECT dag_id, bundle_name, relative_fileloc FROM dag WHERE NOT is_stale"))
     return {dag_id: (bundle, path) for dag_id, bundle, path in rows}
+
+
+def parsed_since(session: Session, moment: datetime) -> set[DagFile]:
+    query = text("SELECT bundle_name, relative_fileloc FROM dag WHERE last_parsed_time > :moment")
+    return {(bundle, path) for bundle, path in session.execute(query, {"moment": moment})}
 
 
 def broken_files(session: Session) -> set[DagFile]:

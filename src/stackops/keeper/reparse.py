@@ -3,6 +3,7 @@
 Airflow notices at once only an edit to a DAG file that it knows.
 """
 
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from posixpath import dirname
 
@@ -13,24 +14,36 @@ from stackops.airflow_compat import stored_dags
 from stackops.airflow_compat.stored_dags import DagFile
 from stackops.pipelines.view import View
 
+PATIENCE = timedelta(seconds=30)
+
 
 class Reparser:
     def __init__(self) -> None:
         self.folder = Path(conf.get_mandatory_value("core", "dags_folder"))
         self.seen = self._scan()
+        self.first: set[DagFile] = set()
         self.later: set[DagFile] = set()
+        self.asked_at = datetime.now(UTC)
 
     def reparse(self, view: View) -> None:
         now = self._scan()
         changed = {name for name, _ in now.items() ^ self.seen.items()}
-        first, later = self._to_read(view, changed, now) if changed else (set(), set())
-        if files := first | self.later:
-            stored_dags.request_parsing(view.session, files)
-            view.session.commit()
-        self.seen, self.later = now, later
+        if changed:
+            first, later = self._to_read(view, changed, now)
+            asked_at = datetime.now(UTC)
+            _request(view, first)
+            self.seen, self.first, self.later, self.asked_at = now, first, self.later | later, asked_at
+        elif self.later and self._first_were_read(view):
+            _request(view, self.later)
+            self.later = set()
+
+    def _first_were_read(self, view: View) -> bool:
+        """Airflow takes the newest request first, so the others would overtake them."""
+        read = stored_dags.parsed_since(view.session, self.asked_at) | stored_dags.broken_files(view.session)
+        return self.first <= read or datetime.now(UTC) - self.asked_at > PATIENCE
 
     def _to_read(self, view: View, changed: set[str], now: dict[str, int]) -> tuple[set[DagFile], set[DagFile]]:
-        """The files that are known to use what has changed go a round before those that only might."""
+        """The files that are known to use what has changed go before those that only might."""
         dags, broken = stored_dags.files_by_dag(view.session), stored_dags.broken_files(view.session)
         present = {file for file in dags.values() if _name(file) in now}
         new_modules = {name for name in now.keys() - self.seen.keys() if name.endswith(".py")}
@@ -56,6 +69,11 @@ class Reparser:
             for path in folder.rglob("[!.]*")
             if path.is_file() and path.suffix != ".pyc"
         }
+
+
+def _request(view: View, files: set[DagFile]) -> None:
+    stored_dags.request_parsing(view.session, files)
+    view.session.commit()
 
 
 def _name(file: DagFile) -> str:
