@@ -135,7 +135,8 @@ def run_inside(stack: Stack, command: Sequence[str], *, interactive: bool, optio
                     wanted.unlink()
         finally:
             _end(name, running)
-            sys.stderr.write(without_compose_notes(running.result().stderr))
+            if errors := without_compose_notes(running.result().stderr).strip():
+                _say(errors)
         return running.result().returncode
 
 
