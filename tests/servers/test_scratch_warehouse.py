@@ -48,7 +48,7 @@ def test_a_draft_can_be_edited_and_renamed(scratch, tmp_path):
 def test_connections_and_variables_are_read_as_airflow_stored_them(metadata, monkeypatch):
     key = Fernet.generate_key()
     fernet = SimpleNamespace(is_encrypted=True, encrypt=Fernet(key).encrypt, decrypt=Fernet(key).decrypt)
-    for module in ("connection", "variable"):
+    for module in ("crypto", "variable"):
         monkeypatch.setattr(f"airflow.models.{module}.get_fernet", lambda: fernet)
     fields = {"conn_type": "http", "host": "h", "port": 1, "login": "l", "schema": "s", "password": "p", "extra": "{}"}
     metadata.session.add_all([Connection(conn_id="crm", **fields), Variable(key="word", val="hello")])
