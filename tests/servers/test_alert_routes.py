@@ -79,14 +79,14 @@ def test_a_task_on_another_machine_sends_through_the_api_server(app, metadata, m
 
 
 @pytest.fixture
-def stack_status(metadata, capsys):
+def stack_status(metadata, capsys, tmp_path):
     def sql(query, database):
         copy = f"COPY ({query}) TO STDOUT WITH (FORMAT csv, HEADER)"
         with psycopg.connect(metadata.url) as connection, connection.cursor().copy(copy) as rows:
             return b"".join(rows).decode()
 
     def run(json=False, dismiss=None, sql=sql):
-        stack = SimpleNamespace(project="p", states=lambda: [("postgres", "healthy", True)], sql=sql)
+        stack = SimpleNamespace(root=tmp_path, project="p", states=lambda: [("postgres", "healthy", True)], sql=sql)
         return status.run(argparse.Namespace(json=json, dismiss=dismiss), stack), capsys.readouterr().out
 
     return run
