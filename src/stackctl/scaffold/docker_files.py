@@ -51,7 +51,7 @@ def _without_samples(compose: str) -> str:
 def _dockerfile(text: str, context: str) -> str:
     def copy(match: re.Match[str]) -> str:
         *sources, target = match[1].split()
-        if sources[0] in IN_THE_DEPLOYMENT or sources[0].startswith("--from"):
+        if (context == "." and sources[0] in IN_THE_DEPLOYMENT) or sources[0].startswith("--from"):
             return match[0]
         return " ".join(
             ["COPY --from=product", *(posixpath.normpath(f"/product/{context}/{s}") for s in sources), target]
