@@ -249,7 +249,8 @@ def test_a_change_to_dags_during_a_backfill_restarts_nothing_and_mixes_nothing(l
         finally:
             live.on_the_worker("touch go")
         report = backfill.communicate(timeout=300)[0]
-    assert backfill.returncode == 0, report
+    assert f"OUTDATED held {began[0]}: Its code has changed" in report  # It ended well, and with the earlier code.
+    assert "FAILED" not in report
     assert "Nothing was restarted" in said
     assert "a deferred task resumed" in said
     assert starts(live.server.control) == before
@@ -257,6 +258,8 @@ def test_a_change_to_dags_during_a_backfill_restarts_nothing_and_mixes_nothing(l
     assert not live.server.api.get("/dags/returns")["is_stale"]
     assert live.on_the_worker(f"cat words/{began[0]}") == "one one one one"
     assert len(set(live.on_the_worker("cat words/2024-01-02").split())) == 1
+    live.stack("backfill", "held", "--stale", "--target=production")
+    assert live.on_the_worker(f"cat words/{began[0]}") == "two two two two"
     assert "two two two two" in live.speaks("speaker")
     assert "Every period of orders is right." in live.stack("stale", "orders", "--target=production")
 
