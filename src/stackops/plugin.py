@@ -34,10 +34,12 @@ class StackopsPlugin(AirflowPlugin):
         from stackops.web import sign_on
         from stackops.web.app import app
         from stackops.web.base_path import AddBasePath
+        from stackops.web.sign_on.tokens import NoTokensFromTheUI
 
+        fastapi_root_middlewares = [{"name": "base path", "middleware": AddBasePath}]
         if os.environ.get("OIDC_ISSUER"):
             sign_on.switch_on()
-        fastapi_root_middlewares = [{"name": "base path", "middleware": AddBasePath}]
+            fastapi_root_middlewares.append({"name": "sign-on", "middleware": NoTokensFromTheUI})
         fastapi_apps = [{"name": "stackkit", "app": app, "url_prefix": "/stackkit"}]
         external_views = [
             {

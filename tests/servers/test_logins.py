@@ -290,10 +290,32 @@ def test_a_person_cannot_get_a_password_that_would_outlast_their_group(site, pro
         site.api(name).get("/dags")
 
 
+def test_nobody_gets_a_token_that_outlasts_their_groups(site, provider, visit):
+    sign_on(page := visit(), provider.person("data-team"))
+    name_of(page)
+    for base in (site.url, site.root):
+        refused = page.request.post(f"{base}/ui/auth/token", data={"token_type": "api"})
+        assert (refused.status, "local account" in refused.text()) == (403, True)
+
+
+def test_the_form_can_be_reached_when_the_provider_sends_nobody_back(site, provider, visit):
+    sign_on(page := visit(), provider.person("analysts"))
+    name_of(page)
+    page.goto("about:blank")
+    an_hour_passes(site, page)
+    page.goto("auth/login/")
+    assert not page.url.startswith(site.url)
+    page.goto("auth/login/")
+    use_form(page, "admin", PASSWORD)
+    assert name_of(page) == "admin"
+
+
 def test_a_deactivated_account_stays_shut(site, provider, visit):
     sign_on(page := visit(), ada := provider.person("analysts"))
     site.sql("UPDATE ab_user SET active = false WHERE username = %s", name_of(page))
-    sign_on(page := visit(), ada)
+    sign_on(page := visit(), provider.person(sub=ada))
+    expect(page.get_by_text("is in no group")).to_be_visible()
+    sign_on(page := visit(), provider.person("analysts", sub=ada))
     expect(page.get_by_text("An admin has deactivated")).to_be_visible()
     assert not is_logged_in(page)
 

@@ -70,7 +70,7 @@ def save_person(key: str, name: str, first_name: str, last_name: str, roles: Col
 
 def forget_person(key: str) -> None:
     with new_session() as session:
-        if user := _person(session, key):
+        if (user := _person(session, key)) and user.active:  # Else they could come back with a new, active account.
             _delete(session, user)
 
 

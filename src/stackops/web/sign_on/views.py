@@ -30,7 +30,8 @@ class LoginView(CustomAuthDBView):
 
     @expose("/login/", methods=["GET", "POST"])
     def login(self) -> Response:
-        if request.method == "GET" and session.get("came_from_provider") and not g.user.is_authenticated:
+        # Only once, so that the form can be reached if the provider never sends them back.
+        if request.method == "GET" and not g.user.is_authenticated and session.pop("came_from_provider", None):
             return redirect(url_for(".sign_on", next=request.args.get("next")))  # Their time is up.
         return super().login()
 
