@@ -21,12 +21,15 @@ SLOW = ["rename_awaited_task", "remove_upstream", "clean_up", "restart_keeper"]
 
 
 @contextlib.contextmanager
-def unless_the_run_has_moved_on():
+def unless_the_run_has_moved_on(stack):
     """The keeper and the scheduler are at work on the same runs."""
+    deadlocks = stack.service_log("postgres").count("deadlock detected")
     try:
         yield
     except ApiError as error:
-        assert error.status in (404, 409), error
+        # Airflow's API locks tasks and then their run, and its scheduler the reverse. Postgres undoes the request.
+        undone = error.status == 500 and stack.service_log("postgres").count("deadlock detected") > deadlocks
+        assert undone or error.status in (404, 409), error
 
 
 def only_outdated(period):
@@ -53,7 +56,7 @@ class History:
 
     def parse_again(self):
         token = self.stack.api.get(f"/dags/{self.figures.dags[1]}")["file_token"]
-        with unless_the_run_has_moved_on():
+        with unless_the_run_has_moved_on(self.stack):
             self.stack.api.put(f"/parseDagFile/{token}")
 
     def rename(self, dag_id, constant):
@@ -77,18 +80,18 @@ class History:
         self.figures.send({day: self.chance.randrange(1000, 10_000) for day in self.some_days()})
 
     def clear(self):
-        with unless_the_run_has_moved_on():
+        with unless_the_run_has_moved_on(self.stack):
             self.stack.api.post(f"{self.some_run(self.figures.dags)}/clear", {"dry_run": False})
 
     def mark(self):
         # Not the running total: the days after a marked one would rightly build on whatever it left.
         run = self.some_run(self.figures.dags[1:-1])
-        with unless_the_run_has_moved_on():
+        with unless_the_run_has_moved_on(self.stack):
             self.stack.api.post(f"{run}/clear", {"dry_run": False})
             self.stack.api.patch(run, {"state": "success"})
 
     def delete_run(self):
-        with unless_the_run_has_moved_on():
+        with unless_the_run_has_moved_on(self.stack):
             self.stack.api.delete(self.some_run(self.figures.dags))
 
     def pause(self):
@@ -193,6 +196,6 @@ def test_a_random_history(stack, seed, day_count, events):
             assert json.loads(stack.cli("stale", dag_id, "--json").stdout)["periods"] == []
     finally:
         for dag_id in figures.dags:
-            with unless_the_run_has_moved_on():
+            with unless_the_run_has_moved_on(self.stack):
                 stack.api.patch(f"/dags/{dag_id}", {"is_paused": True})
         history.file.unlink()
