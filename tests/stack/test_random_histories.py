@@ -196,6 +196,6 @@ def test_a_random_history(stack, seed, day_count, events):
             assert json.loads(stack.cli("stale", dag_id, "--json").stdout)["periods"] == []
     finally:
         for dag_id in figures.dags:
-            with unless_the_run_has_moved_on(self.stack):
+            with unless_the_run_has_moved_on(stack):
                 stack.api.patch(f"/dags/{dag_id}", {"is_paused": True})
         history.file.unlink()
