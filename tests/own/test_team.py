@@ -50,7 +50,8 @@ def wait_for(name):
 def words():
     from include.word import WORD as imported
 
-    child = subprocess.check_output(["python", "-c", "from include.word import WORD; print(WORD)"], text=True)
+    command = "python -c 'from include.word import WORD; print(WORD)'"
+    child = subprocess.check_output(command, shell=True, cwd="/tmp", text=True)  # As a BashOperator does.
     return " ".join([WORD, imported, child.strip(), Path(__file__).with_name("word.txt").read_text()])
 
 

@@ -22,6 +22,8 @@ FIXED_PATH = re.compile(
         AIRFLOW_HOME | (/opt|/usr/local)/airflow (/dags|/include|/?["'])
         | (?<!/\ )["'] (\./)? (dags|include)/ | (searchpath\W*|Path\()["'] (\./)? (dags|include)["']
     )"""
+    # `python -c` and `-m` import first from the working folder, where include/ is a link to the current commit.
+    rb"""|(python3?["']|sys\.executable),\s*["']-[cm]["']"""
 )
 IMPORTS_INCLUDE = re.compile(rb"(?m)^\s*(from|import) +include\b")
 DEFINES_A_TRIGGER = re.compile(rb"(?m)^class .*Trigger\b")
