@@ -78,6 +78,7 @@ def test_the_versions_of_a_real_deployment_are_found():
         ("cd /opt/airflow/dags && make", True),
         ('HOME = os.environ["AIRFLOW_HOME"]', True),
         ('open("include/a.sql")', True),
+        ('run([sys.executable, "-m", "include.load"])', True),
         ('template_searchpath=["include"]', True),
         ('ROOT / "include/a.sql"', False),
         ('options = {"include": True}', False),
