@@ -42,6 +42,11 @@ def build(stack: Stack, arguments: list[str]) -> None:
         raise Problem("The build failed:\n" + "\n".join((done.stdout + done.stderr).splitlines()[-30:]))
 
 
+def build_airflow_image(stack: Stack) -> None:
+    images.ensure_bases(stack)
+    build(stack, ["secrets"])
+
+
 def to_build(stack: Stack) -> list[str]:
     """A service for each image. Compose 1 wants even that of a stand-in with no replicas, unless its profile is off."""
     hidden = defaults.chosen_at_init(stack.root).get("SFTP_STANDIN") == "0" and "standins" not in stack.profiles

@@ -5,7 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import admin, bar, cell, chromium, edited, new_page, open_pipelines, screenshot
+from support.browser import admin, bar, cell, chromium, new_page, open_pipelines, screenshot
+from support.editing import edited
 from support.figures import days_from
 from support.following import settle, times_run
 from support.sales import sales_file

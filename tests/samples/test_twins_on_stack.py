@@ -1,11 +1,11 @@
 """`scripts/stack verify` on the real stack."""
 
-from contextlib import contextmanager
 from datetime import date
 from xml.etree import ElementTree
 
 import pytest
 
+from support.editing import edited
 from support.sales import sales_file
 
 
@@ -26,17 +26,6 @@ def production_rows(stack):
     }
 
 
-@contextmanager
-def planted(file, right, wrong):
-    original = file.read_text()
-    assert right in original
-    file.write_text(original.replace(right, wrong))
-    try:
-        yield
-    finally:
-        file.write_text(original)
-
-
 def test_verify_sales_passes_notices_a_bug_and_leaves_production_alone(stack, tmp_path):
     day = upload(stack, date(2014, 3, 5))
     assert stack.finish("sales", stack.trigger("sales", day)) == "success"
@@ -48,7 +37,7 @@ def test_verify_sales_passes_notices_a_bug_and_leaves_production_alone(stack, tm
 
     # The table and the ledger still agree, so production's own check would not notice.
     source, report = stack.dags / "samples/sales/source.py", tmp_path / "report.xml"
-    with planted(source, 'Column("Description", "description", required=False),', ""):
+    with edited(source, 'Column("Description", "description", required=False),', ""):
         failed = stack.cli("verify", "sales", "--date", day, "--junit", str(report), check=False)
     assert failed.returncode == 1
     assert "FAIL  rows_match_file" in failed.stdout

@@ -11,7 +11,8 @@ from urllib.parse import quote, urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import admin, bar, cell, chromium, edited, new_page, new_user, open_pipelines, screenshot
+from support.browser import admin, bar, cell, chromium, new_page, new_user, open_pipelines, screenshot
+from support.editing import edited
 from support.figures import days_from
 from support.following import settle, tell, times_run
 from support.waiting import wait_until

@@ -77,14 +77,3 @@ def screenshot(page, name):
 def bar(frame, name, day):
     """Of an open chart."""
     return frame.get_by_role("img", name=f"{name} on {day}: ")
-
-
-@contextlib.contextmanager
-def edited(file, old, new):
-    text = file.read_text()
-    assert old in text
-    file.write_text(text.replace(old, new))
-    try:
-        yield
-    finally:
-        file.write_text(text)

@@ -30,8 +30,7 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
     dags = (stack.root / "dags").resolve()
     if not (projects := list(with_packages(dags))):
         raise Problem("No dbt project under dags/ has a packages.yml or a dependencies.yml.")
-    images.ensure_bases(stack)
-    preparing.build(stack, ["secrets"])
+    preparing.build_airflow_image(stack)
     owner = dags.stat()
     for project in projects:
         options = [f"--user={owner.st_uid}:{owner.st_gid}", f"--volume={dags}:{dags}:z", f"--workdir={project}"]

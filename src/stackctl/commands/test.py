@@ -29,8 +29,7 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
     tests = "tests/pipelines" if product.is_checkout(stack.root) else "tests"
     if not (stack.root / tests).is_dir():
         raise Problem(f"There is no folder {tests}/. `scripts/stack new NAME` starts a pipeline with a test.")
-    images.ensure_bases(stack)
-    preparing.build(stack, ["secrets"])
+    preparing.build_airflow_image(stack)
     pytest = [*PYTEST, "-p", "stackops.run.fixtures", *args.passed_on]
     if uses_fixtures(stack.root / tests):
         options = ["-e", PYTHONPATH, _mount(stack, tests)]
