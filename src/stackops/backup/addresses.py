@@ -10,6 +10,7 @@ from stackops.errors import Problem
 
 EXAMPLES = "s3://KEY:SECRET@s3.amazonaws.com/bucket/folder or sftp://user:password@host/folder"
 QUERY = {"s3": {"region"}, "s3+http": {"region"}, "sftp": {"host_key"}}
+SSH_ERRORS = "ssh-errors"
 
 
 @dataclass(frozen=True)
@@ -74,9 +75,11 @@ class Address:
             raise Problem("An SFTP address for backups needs a password in it, or the setting BACKUP_SSH_KEY.")
         (askpass := private / "askpass").touch(0o700)
         askpass.write_text("#!/bin/sh\nexec printenv SFTP_LOGIN_PASSWORD\n")
-        # A script, because restic splits its option at commas and quotes.
+        # A script, because restic splits its option at commas and quotes. It may exit before it has passed on all
+        # that ssh said, so that goes to a file.
         (command := private / "connect").touch(0o700)
-        command.write_text(f"#!/bin/sh\nexec {shlex.join([*ssh, '-s', self.host, 'sftp'])}\n")
+        said = shlex.quote(str(private / SSH_ERRORS))
+        command.write_text(f"#!/bin/sh\nexec {shlex.join([*ssh, '-s', self.host, 'sftp'])} 2>> {said}\n")
         folder = self.path.removeprefix("/~/")
         environment = {"SSH_ASKPASS": str(askpass), "SSH_ASKPASS_REQUIRE": "force"}
         options = [f"--repo=sftp:server:{folder}", f"--option=sftp.command={command}"]

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from stackkit import settings
 from stackops.backup import archive
-from stackops.backup.addresses import Address
+from stackops.backup.addresses import SSH_ERRORS, Address
 from stackops.errors import Problem
 from stackops.files import replacing
 from stackops.secrets import vault as vaults
@@ -154,15 +154,18 @@ class Remote:
                     command, env=environment, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, **options
                 )
             except subprocess.TimeoutExpired as timeout:
-                raise Problem(f"{self.address} does not answer. {_last_lines(timeout.stderr)}") from None
+                raise Problem(f"{self.address} does not answer. {_cause(Path(private), timeout.stderr)}") from None
+            cause = _cause(Path(private), done.stderr)
         if done.returncode == NO_REPOSITORY:
             raise NoRepository(f"There are no backups at {self.address}.")
         if done.returncode == WRONG_PASSPHRASE:
             raise Problem(f"The backups at {self.address} have another passphrase. Set BACKUP_PASSPHRASE to it.")
         if done.returncode:
-            raise Problem(f"{self.address} cannot be used. {_last_lines(done.stderr)}")
+            raise Problem(f"{self.address} cannot be used. {cause}")
         return done.stdout
 
 
-def _last_lines(output: bytes | None) -> str:
-    return " ".join((output or b"").decode(errors="replace").splitlines()[-4:])
+def _cause(private: Path, from_restic: bytes | None) -> str:
+    from_ssh = file.read_bytes() if (file := private / SSH_ERRORS).exists() else b""
+    lines = [line for said in (from_ssh, from_restic or b"") for line in said.splitlines()[-3:]]
+    return b" ".join(lines).decode(errors="replace")
