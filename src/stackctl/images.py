@@ -5,6 +5,8 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Protocol
@@ -13,9 +15,17 @@ from stackctl import docker, dotenv, product
 from stackctl.errors import Problem
 from stackkit import settings
 
-OFFICIAL = {name: settings.ALL[name].default for name in ("BASE_IMAGE", "POSTGRES_IMAGE", "REDIS_IMAGE")}
+SERVERS = ("POSTGRES_IMAGE", "REDIS_IMAGE")
+OFFICIAL = {name: settings.ALL[name].default for name in ("BASE_IMAGE", *SERVERS)}
 LOCAL = {"BASE_IMAGE": "base:trixie", "POSTGRES_IMAGE": "postgres:17", "REDIS_IMAGE": "redis:8"}
 HOST_CERTIFICATES = Path("/etc/ssl/certs/ca-certificates.crt")
+# As in the official image: packages install without their manuals and without waiting for the disk.
+SLIM = [
+    "--dpkgopt=force-unsafe-io",
+    *(f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "info", "locale", "man")),
+    "--dpkgopt=path-include=/usr/share/doc/*/copyright",
+    '--aptopt=Acquire::Languages "none"; Dir::Cache::pkgcache ""; Dir::Cache::srcpkgcache "";',
+]
 UNREACHABLE = re.compile(
     r"no such host|server misbehaving|name resolution|unreachable|connection refused|timeout", re.I
 )
@@ -37,26 +47,41 @@ def exists(image: str) -> bool:
     return docker.run("image", "inspect", image, check=False).returncode == 0
 
 
-def ensure_bases(stack: Deployment, *, refresh: bool = False) -> dict[str, str]:
-    """The base images by their settings, each present on this machine."""
-    chosen = {}
-    for setting, official in OFFICIAL.items():
-        image, local = stack.settings.get(setting, official), name(stack, LOCAL[setting])
-        if image != local and (refresh or not exists(image)) and (error := pull(image)):
-            if image != official or exists(image) or not UNREACHABLE.search(error):
-                raise Problem(f"{setting} is {image}, which cannot be pulled: {error}")
-            _say(f"No registry can be reached, so {setting} becomes {local}, built from Debian's packages. {WAY_BACK}")
-            image = local
-        chosen[setting] = image
-        if image == local:
-            if refresh or not exists(local):
-                _build(setting, local, chosen["BASE_IMAGE"])
-            dotenv.remember(stack.root, {setting: local}, f"Built here: no registry could be reached. {WAY_BACK}")
+def ensure_bases(
+    stack: Deployment, *, refresh: bool = False, meanwhile: Callable[[], None] = lambda: None
+) -> dict[str, str]:
+    """The base images by their settings, each present on this machine. `meanwhile` may build on BASE_IMAGE."""
+    chosen = {"BASE_IMAGE": _ensure(stack, "BASE_IMAGE", refresh)}
+    _remember(stack, chosen)
+    with ThreadPoolExecutor() as pool:
+        servers = {each: pool.submit(_ensure, stack, each, refresh, chosen["BASE_IMAGE"]) for each in SERVERS}
+        meanwhile()
+    chosen |= {setting: image.result() for setting, image in servers.items()}
+    _remember(stack, chosen)
     return chosen
 
 
+def _ensure(stack: Deployment, setting: str, refresh: bool, base: str = "") -> str:
+    official, local = OFFICIAL[setting], name(stack, LOCAL[setting])
+    image = stack.settings.get(setting, official)
+    if image != local and (refresh or not exists(image)) and (error := pull(image)):
+        if image != official or exists(image) or not UNREACHABLE.search(error):
+            raise Problem(f"{setting} is {image}, which cannot be pulled: {error}")
+        _say(f"No registry can be reached, so {setting} becomes {local}, built from Debian's packages. {WAY_BACK}")
+        image = local
+    if image == local and (refresh or not exists(local)):
+        _build(setting, local, base)
+    return image
+
+
+def _remember(stack: Deployment, chosen: dict[str, str]) -> None:
+    for setting, image in chosen.items():
+        if image == name(stack, LOCAL[setting]):
+            dotenv.remember(stack.root, {setting: image}, f"Built here: no registry could be reached. {WAY_BACK}")
+
+
 def _say(message: str) -> None:
-    print(message, file=sys.stderr)
+    sys.stderr.write(f"{message}\n")  # In one piece, beside other threads.
 
 
 def pull(image: str) -> str:
@@ -88,7 +113,7 @@ def _build(setting: str, tag: str, base: str) -> None:
     ]
     with TemporaryDirectory() as temporary:
         archive = f"{temporary}/trixie.tar"
-        command = ["mmdebstrap", "--variant=minbase", "--include=ca-certificates", *trust, "trixie", archive]
+        command = ["mmdebstrap", "--variant=minbase", "--include=ca-certificates", *SLIM, *trust, "trixie", archive]
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
             raise Problem("mmdebstrap could not build Debian:\n" + "\n".join(done.stderr.splitlines()[-10:]))

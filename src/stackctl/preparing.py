@@ -3,9 +3,10 @@
 import os
 
 from stackctl import backups, defaults, dotenv, images, machine
+from stackctl.building import build
 from stackctl.errors import Problem
 from stackctl.files import make_folder
-from stackctl.stack import EXTRAS, QUIET, Stack
+from stackctl.stack import EXTRAS, Stack
 from stackkit import settings
 
 
@@ -19,10 +20,13 @@ def prepare(stack: Stack, *, build_images: bool = True, refresh: bool = False, w
     backups.folder(stack).mkdir(parents=True, exist_ok=True)  # Docker would make these root's.
     (stack.root / settings.get("INCOMING_DIR", stack.settings)).mkdir(parents=True, exist_ok=True)
     make_folder(stack.root / "include")
-    images.ensure_bases(stack, refresh=refresh)
-    if build_images:
-        print("Building the images (some minutes the first time)")
-        build(stack, [*(["--no-cache"] if refresh else []), *to_build(stack)])
+
+    def build_all() -> None:
+        if build_images:
+            print("Building the images (some minutes the first time)")
+            build(stack, to_build(stack), refresh=refresh)
+
+    images.ensure_bases(stack, refresh=refresh, meanwhile=build_all)
 
 
 def check(stack: Stack) -> None:
@@ -34,12 +38,6 @@ def check(stack: Stack) -> None:
             raise Problem(f"{finding.subject}: {finding.what} {finding.fix}")
         if finding.fix:
             print(f"Warning, {finding.subject}: {finding.what}. {finding.fix}")
-
-
-def build(stack: Stack, arguments: list[str]) -> None:
-    done = stack.compose("build", *arguments, check=False, **QUIET)
-    if done.returncode:
-        raise Problem("The build failed:\n" + "\n".join((done.stdout + done.stderr).splitlines()[-30:]))
 
 
 def build_airflow_image(stack: Stack) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from stackctl import docker, images, preparing
+from stackctl import building, docker, images, preparing
 from stackctl.errors import Problem
 from stackctl.stack import QUIET, Stack, without_compose_notes
 
@@ -62,7 +62,7 @@ class Loan:
         self._hold()
         _say("The stack is not running. Starting only what this needs (some minutes the first time)")
         preparing.prepare(self.stack, build_images=False, whole_stack=False)
-        preparing.build(self.stack, ["secrets"])
+        building.build(self.stack, ["secrets"])
         self.stack.run_once("secrets", "python", "-m", "stackops.secrets", "provisional")
         self.start("postgres")
 
@@ -143,7 +143,7 @@ def run_inside(stack: Stack, command: Sequence[str], *, interactive: bool, optio
 def _wake(loan: Loan, host: str) -> None:
     stack = loan.stack
     if not images.exists(images.name(stack, host)):
-        preparing.build(stack, [host])
+        building.build(stack, [host])
     for service, probe in STANDINS[host].items():
         loan.start(service)
         container = next(each for each in stack.containers() if each.service == service)

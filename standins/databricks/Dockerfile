@@ -1,18 +1,21 @@
 ARG BASE_IMAGE=debian:trixie-slim
 FROM ${BASE_IMAGE}
 
+# Airflow's image and the stand-ins' begin with this step, word for word, so that it is built once.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates python3 python3-venv tini tzdata tzdata-legacy \
-    && rm -rf /var/lib/apt/lists/*
-
-COPY requirements.txt /opt/standin/
-RUN python3 -m venv /opt/venv \
-    && /opt/venv/bin/pip install --no-cache-dir --require-hashes --requirement /opt/standin/requirements.txt
+ && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
+        ca-certificates openssh-client procps python3 python3-venv tini tzdata tzdata-legacy \
+ && rm -rf /var/lib/apt/lists/*
 
 # Group 0 may read the token.
 RUN useradd --uid 50001 --gid 0 --no-create-home --home-dir /tmp databricks \
     && install --directory --owner databricks --group 0 --mode 0770 /var/lib/databricks \
     && ln --symbolic /var/lib/databricks/volumes /Volumes
+
+COPY requirements.txt /opt/standin/
+RUN python3 -m venv /opt/venv \
+    && /opt/venv/bin/pip install --no-cache-dir --no-compile --require-hashes --requirement /opt/standin/requirements.txt \
+    && /opt/venv/bin/python -m compileall -q -x /tests/ /opt/venv/lib
 
 COPY databricks_standin /opt/standin/databricks_standin
 RUN chmod -R a+rX /opt/standin

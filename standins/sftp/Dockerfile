@@ -2,10 +2,15 @@
 ARG BASE_IMAGE=debian:trixie-slim
 FROM ${BASE_IMAGE}
 
+# Airflow's image and the stand-ins' begin with this step, word for word, so that it is built once.
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
+        ca-certificates openssh-client procps python3 python3-venv tini tzdata tzdata-legacy \
+ && rm -rf /var/lib/apt/lists/*
+
 # Installing the server makes host keys, which must not stay in an image.
 RUN apt-get update \
-    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        openssh-server python3 tzdata tzdata-legacy \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends openssh-server \
     && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_*
 
 # `*` matches no password, yet does not lock the account against keys as the default `!` does.

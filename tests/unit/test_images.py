@@ -1,13 +1,14 @@
 """Which base images are used. The errors are in the words of Docker's engine."""
 
 import os
+import re
 import shutil
 import subprocess
 
 import pytest
 import yaml
 
-from stackctl import images
+from stackctl import building, images
 from stackctl.errors import Problem
 from stackctl.stack import Stack
 from support.isolation import ROOT
@@ -55,3 +56,21 @@ def test_p8_each_image_is_built_by_one_service_and_selinux_can_read_each_folder(
     folders = {mount for mount in mounts if mount.startswith((".", "${BACKUP_DIR", "${INCOMING_DIR"))}
     assert folders
     assert [mount for mount in folders if not mount.endswith((":z", ",z"))] == []
+
+
+@pytest.mark.parametrize(
+    ("log", "said"),
+    [
+        ("", "starting"),
+        ("#4 [secrets  1/11] FROM base\n#7 [secrets  3/11] RUN apt-get\n#7 6.8 Get:1 [2/3 kB]\n", "step 3 of 11"),
+        ("#9 [sftp stage-1 2/8] RUN true\n#20 exporting layers\n", "saving the image"),
+        ("Step 1/9 : ARG BASE_IMAGE\nStep 4/9 : RUN pip install\n ---> Running in 0a1b\n", "step 4 of 9"),
+    ],
+)
+def test_the_progress_of_a_build_is_read_from_either_builder(log, said):
+    assert building.progress(log) == said
+
+
+def test_the_images_share_their_first_step():
+    files = ["Dockerfile", "standins/sftp/Dockerfile", "standins/databricks/Dockerfile"]
+    assert len({re.search(r"(?s)\nRUN .*?\n\n", (ROOT / file).read_text())[0] for file in files}) == 1

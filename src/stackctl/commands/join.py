@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from stackctl import defaults, images, invitation, product
+from stackctl import building, defaults, images, invitation, product
 from stackctl.deploy.decisions import mounting_commits
 from stackctl.errors import Problem
 from stackctl.files import make_folder, write_private
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
     write_private(remote.root / ".env", "".join(f"{name}={value}\n" for name, value in settings.items()))
     if not args.no_build:
         print("Building the images (some minutes the first time)")
-        remote.compose("build", "airflow-worker", "tunnel", **QUIET)
+        building.build(remote, ["airflow-worker", "tunnel"])
     remote.run_once("accept", stdin=json.dumps(secrets))
     print("Starting. An earlier worker first finishes its tasks.")
     remote.compose("stop", **QUIET)  # The worker before its tunnel.

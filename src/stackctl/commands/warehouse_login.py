@@ -9,7 +9,7 @@ import socket
 import time
 from typing import Any
 
-from stackctl import docker, dotenv, preparing
+from stackctl import building, docker, dotenv
 from stackctl.deploy.server import shown
 from stackctl.errors import Problem
 from stackctl.stack import QUIET, Stack
@@ -100,7 +100,7 @@ def _open_port(stack: Stack, place: dict[str, str]) -> None:
     changes = place | _profiles(stack, on=True)
     wanted, was_open = Stack(stack.root, stack.overrides | changes), bool(_containers(stack))
     if not was_open:
-        preparing.build(wanted, [SERVICE])
+        building.build(wanted, [SERVICE])
     start = ("up", "--detach", "--no-deps", "--no-build", SERVICE)
     try:
         wanted.compose(*start, **QUIET)

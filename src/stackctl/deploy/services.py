@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from stackctl import backups, docker, images, preparing, rehearsal, starting
+from stackctl import backups, building, docker, images, preparing, rehearsal, starting
 from stackctl.api import ApiError
 from stackctl.deploy import decisions
 from stackctl.errors import Problem
@@ -61,7 +61,7 @@ def built(root: Path, stage: Path, *, worker: bool = False) -> Iterator[Stack]:
     services = ["secrets"] if worker else preparing.to_build(new)
     try:
         print("Building the images (some minutes the first time)")
-        preparing.build(new, services)
+        building.build(new, services)
         yield new
     finally:
         if not worker:  # There the name keeps the layers in the cache, until `join` builds from it.

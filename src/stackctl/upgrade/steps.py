@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext
 from datetime import datetime, timezone
 from pathlib import Path
 
-from stackctl import backups, docker, images, locking, preparing, rehearsal, restoring, starting
+from stackctl import backups, building, docker, images, locking, preparing, rehearsal, restoring, starting
 from stackctl.errors import Problem
 from stackctl.scaffold.docker_files import ARCHIVE
 from stackctl.stack import Stack
@@ -34,7 +34,7 @@ def upgrade(stack: Stack, plan: Plan) -> bool:
             print("Building the new images (some minutes)")
             locking.lock(stage, [])
             plan.write[LOCK] = (stage / LOCK).read_bytes()
-            preparing.build(new, preparing.to_build(new))
+            building.build(new, preparing.to_build(new))
             with_data = has_data(stack)
             with backups.postgres_running(new) if with_data else nullcontext():
                 rehearsal.rehearse(new, airflow=True, dags=True)
