@@ -8,16 +8,21 @@ import sys
 import tarfile
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Thread
 
 import pytest
 
 from stackkit.intake import ledger
+from stackops.keeper import uploads
 from stackops.keeper.files import FileWatcher
 from support.intake import (
     DAY,
     NAME,
     OLD,
     ORDERS,
+    Task,
     amounts,
     create_orders,
     kept,
@@ -75,6 +80,16 @@ def ran_before(pipelines, days):
     for number in days:
         pipelines.metadata.add_run("orders", str(DAY - timedelta(number)))
     pipelines.keep()
+
+
+@pytest.fixture
+def keeper(monkeypatch):
+    """The keeper's half of `stack upload`."""
+    with TemporaryDirectory() as folder:  # Short enough for a socket.
+        monkeypatch.setenv("TMPDIR", folder)
+        monkeypatch.setattr(uploads, "SOCKET", Path(folder, uploads.SOCKET.name))
+        Thread(target=uploads.serve, args=[lambda: None], daemon=True).start()
+        yield
 
 
 def tool(name, *arguments, files=None):
@@ -213,7 +228,7 @@ def test_h2_a_load_that_a_restored_airflow_has_forgotten_runs_again(loaded, watc
     assert pipelines.settle() == []
 
 
-def test_f10_an_upload_says_of_each_day_whether_it_will_load(watch, pipelines, sftp_server, warehouse):
+def test_f10_an_upload_says_of_each_day_whether_it_will_load(watch, keeper, pipelines, sftp_server, warehouse):
     pipelines.add(dag_of(ORDERS, first_day="2998-01-01"))
     for day in ("2012-03-01", "2012-03-02", "2012-03-03"):
         sftp_server.put(f"orders_{day}.csv", FILE, age=OLD)
@@ -234,8 +249,40 @@ def test_f10_an_upload_says_of_each_day_whether_it_will_load(watch, pipelines, s
     assert pipelines.settle() == RAN_AGAIN
 
 
-def test_f10_an_upload_into_a_new_folder_makes_it(watch, sftp_server):
+def test_f10_an_upload_into_a_new_folder_makes_it(watch, keeper, sftp_server):
     said = tool("upload", "--folder=sales/partner", files={"prices.csv": FILE}).decode()
 
     assert sftp_server.read("partner/prices.csv") == FILE
     assert "will not load: no source" in said
+
+
+def test_only_the_file_that_we_uploaded_need_not_settle(loaded, keeper, pipelines, sftp_server, warehouse, monkeypatch):
+    monkeypatch.setenv("INTAKE_SETTLE_TIME", "600")
+
+    assert b"will run again by itself" in tool("upload", files={NAME: orders_file(7, 8, 9)})
+    assert Task().start() == f"/sales/{NAME}"
+    assert pipelines.settle() == RAN_AGAIN
+    assert amounts(warehouse) == [7, 8, 9]
+
+    sftp_server.put(NAME, orders_file(4, 5, 6, 7))
+    assert Task().defer().seen["state"] == "growing"
+
+
+def test_an_upload_does_not_vouch_for_a_partners_file_of_the_same_set(
+    watch, keeper, pipelines, sftp_server, monkeypatch
+):
+    parts = replace(ORDERS, path="/sales/orders_%Y-%m-%d_*.csv", several="all", complete_when=2)
+    pipelines.add(dag_of(parts))
+    pipelines.on_task = lambda dag_id, period, task_id: load_day(period.day, parts)
+    sftp_server.put(f"orders_{DAY}_1.csv", orders_file(1), age=OLD)
+    sftp_server.put(f"orders_{DAY}_2.csv", orders_file(2), age=OLD)
+    pipelines.trigger("orders", DAY)
+    pipelines.settle()
+    monkeypatch.setenv("INTAKE_SETTLE_TIME", "600")
+    assert b"will run again by itself" in tool("upload", files={f"orders_{DAY}_1.csv": orders_file(3)})
+    assert pipelines.settle() == RAN_AGAIN
+
+    sftp_server.put(f"orders_{DAY}_2.csv", orders_file(4, 5))  # It may be half of the file.
+
+    assert b"will be looked at by the keeper" in tool("upload", files={f"orders_{DAY}_1.csv": orders_file(6, 7)})
+    assert pipelines.settle() == []

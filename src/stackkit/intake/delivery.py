@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from stackkit import settings
@@ -114,7 +114,8 @@ class Finder:
 class SettleTimer:
     """Tells when a delivery has stopped changing."""
 
-    def __init__(self) -> None:
+    def __init__(self, whole: Iterable[RemoteFile] = ()) -> None:
+        self.whole = set(whole)  # These need not settle: we wrote them, or have taken them before.
         self._first_seen: dict[str, tuple[str, float]] = {}
         self._stale_dates: set[str] = set()  # Files that grew while their date stood still.
 
@@ -132,20 +133,27 @@ class SettleTimer:
     def remaining(self, delivery: Delivery, quiet: float = 0) -> float:
         """Seconds until it has been unchanged for INTAKE_SETTLE_TIME, by its date or by our watching."""
         # Watching covers a server that tells no dates, or whose clock runs ahead.
-        unchanged = self.watched(delivery)
-        if delivery.path not in self._stale_dates:
-            unchanged = max(unchanged, age(delivery))
-        return max(0.0, max(settings.get("INTAKE_SETTLE_TIME"), quiet) - unchanged)
+        watched = self.watched(delivery)
+
+        def unchanged(files: Sequence[RemoteFile]) -> float:
+            return watched if delivery.path in self._stale_dates else max(watched, age(files))
+
+        doubtful = self.doubtful(delivery)
+        settling = settings.get("INTAKE_SETTLE_TIME") - unchanged(doubtful) if doubtful else 0
+        return max(0.0, settling, quiet - unchanged(delivery.files + delivery.checksums))
+
+    def doubtful(self, delivery: Delivery) -> list[RemoteFile]:
+        return [file for file in delivery.files + delivery.checksums if file not in self.whole]
 
     def forget(self, delivery: Delivery) -> None:
         self._first_seen.pop(delivery.path, None)
         self._stale_dates.discard(delivery.path)
 
 
-def age(delivery: Delivery) -> float:
+def age(files: Sequence[RemoteFile]) -> float:
     """By the store's dates, which are rounded down to a second. 0 if it has none."""
     now = time.time()
-    return now - max(file.modified + 1 if file.modified else now for file in delivery.files + delivery.checksums)
+    return now - max(file.modified + 1 if file.modified else now for file in files)
 
 
 def _dates(stamp: str) -> list[str]:

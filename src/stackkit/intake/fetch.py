@@ -6,7 +6,7 @@ import asyncio
 import hashlib
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from itertools import groupby
@@ -63,6 +63,8 @@ async def _fetch(db: Connection, expected: ExpectedFile) -> Exception | None:
                 delivery = await Finder(store).find(expected, known[-1].files if known else ())
                 if not delivery or delivery.lacks:
                     return None
+                if known and delivery.stamp == known[-1].stamp:
+                    timer.whole.update(delivery.files, delivery.checksums)
                 if remaining := timer.remaining(delivery):
                     await asyncio.sleep(remaining + 0.01)
                 elif await receive(db, store, expected, delivery, timer, renew=True):
@@ -92,7 +94,8 @@ async def receive(
         try:
             is_steady = await _download_all(store, delivery, Path(folder), copies)
             if is_steady:
-                patience = 0 if seen_before else _patience(delivery, copies) - timer.watched(delivery)
+                doubtful = [] if seen_before or delivery.checksums else timer.doubtful(delivery)
+                patience = _patience(doubtful, copies) - timer.watched(delivery)
                 is_steady = not await _has_changed(store, delivery, patience)
             if not is_steady:  # What is still there is fetched again. Of the rest, ours is the only copy.
                 finder = Finder(store)
@@ -133,14 +136,12 @@ async def _download(store: Store, file: RemoteFile, target: Path, most: int) -> 
         return False
 
 
-def _patience(delivery: Delivery, copies: Mapping[RemoteFile, Path]) -> float:
+def _patience(files: Sequence[RemoteFile], copies: Mapping[RemoteFile, Path]) -> float:
     """For how long to see it unchanged ourselves. Some servers set a file's date only when the upload ends."""
     settle: float = settings.get("INTAKE_SETTLE_TIME")
-    if delivery.checksums:
-        return 0
-    if any(stops_within_a_line(copies[file]) for file in delivery.files):
+    if any(stops_within_a_line(copies[file]) for file in files):
         return settle
-    return min(settle, SECOND_LOOK) if age(delivery) < settings.get("INTAKE_LONG_PAST") else 0
+    return min(settle, SECOND_LOOK) if files and age(files) < settings.get("INTAKE_LONG_PAST") else 0
 
 
 async def _has_changed(store: Store, delivery: Delivery, after: float) -> bool:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from datetime import timedelta
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from airflow.providers.sftp.sensors.sftp import SFTPSensor
 from airflow.sdk.exceptions import AirflowFailException, AirflowSensorTimeout, AirflowSkipException
@@ -18,6 +18,9 @@ from stackkit.intake.declaration import Declaration
 from stackkit.intake.location import ExpectedFile
 from stackkit.intake.stores.base import Denied, Unreachable
 from stackkit.intake.waiting import FilePoller, FileStatus, FileTrigger
+
+if TYPE_CHECKING:
+    from stackkit.intake.versions import Version
 
 LINGER = 3  # Seconds. Deferring and resuming would take longer.
 LATER = "When a complete file arrives, this runs again by itself."
@@ -52,6 +55,8 @@ class FileSensor(SFTPSensor):
     def _proceed(self, context: Any, status: FileStatus, began: float) -> str:
         if status.state in ("missing", "incomplete") or status.has_checksum:
             status = self._consult_copy(self._expected(context), status)
+        elif status.state == "growing":
+            status = self._recognise(self._expected(context), status)
         wait_while = self._worth_waiting_for(context)
         if status.state not in (*wait_while, "unreachable"):
             return self._conclude(context, status)
@@ -87,7 +92,17 @@ class FileSensor(SFTPSensor):
         if status.state == "ready" or not version.kept:
             return status
         self.log.info("%s The copy that came on %s is used.", status.detail, version.received_at.date())
-        return FileStatus("ready", expected.path if expected.several == "all" else version.files[0].path)
+        return _ready(expected, version)
+
+    def _recognise(self, expected: ExpectedFile, status: FileStatus) -> FileStatus:
+        """A file that has been taken as it is, such as by `stack upload`, need not settle."""
+        from stackkit.intake import ledger, versions
+
+        with ledger.connect(self.warehouse_conn_id) as db:
+            last = next(reversed(versions.of(db, expected)), None)
+        if last and last.stamp == status.stamp and not (last.problem or expected.quiet):
+            return _ready(expected, last)
+        return status
 
     def _worth_waiting_for(self, context: Any) -> list[str]:
         period = run_period(context)
@@ -132,3 +147,7 @@ class FileSensor(SFTPSensor):
         outcome = "unreachable" if status.state in ("unreachable", "denied") else "missing"
         with ledger.connect(self.warehouse_conn_id) as db:
             ledger.record(db, self._expected(context), outcome, run=ledger.run_of(context), detail=status.detail)
+
+
+def _ready(expected: ExpectedFile, version: Version) -> FileStatus:
+    return FileStatus("ready", expected.path if expected.several == "all" else version.files[0].path)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -19,7 +19,7 @@ from stackkit.intake.ledger import HELD, TO_RUN, LedgerEntry
 from stackkit.intake.location import ExpectedFile
 from stackkit.intake.replacing import accepted_version, objection, same_content
 from stackkit.intake.stores import open_store
-from stackkit.intake.stores.base import Denied, Forbidden, Store, Unreachable
+from stackkit.intake.stores.base import Denied, Forbidden, RemoteFile, Store, Unreachable
 from stackkit.intake.versions import Version
 
 NOT_FETCHED = ("incomplete", "unreadable")
@@ -38,9 +38,9 @@ class Round:
 class SourceWatcher:
     """Looks at one source, round after round, and writes what it finds into the ledger."""
 
-    def __init__(self, dag_id: str) -> None:
+    def __init__(self, dag_id: str, whole: Iterable[RemoteFile] = ()) -> None:
         self.dag_id = dag_id
-        self._timer = SettleTimer()
+        self._timer = SettleTimer(whole)
         self._old_rereads = 0
 
     def look(self, db: Connection, recent: Sequence[ExpectedFile], older: Sequence[ExpectedFile] = ()) -> Round:

@@ -1,134 +1,57 @@
-"""Puts each file of the tar stream on standard input where its source looks, and says whether it will load."""
+"""Hands the files of the tar stream on standard input to the keeper: see stackops.keeper.uploads."""
 
 import argparse
-import asyncio
 import json
-import os
 import shutil
 import sys
 import tarfile
-from collections import defaultdict
+import time
 from collections.abc import Iterator
-from datetime import UTC, date, datetime
-from itertools import groupby
+from multiprocessing.connection import Client
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
+from typing import Any
 
-from airflow.sdk import BaseHook
-from airflow.sdk.exceptions import AirflowNotFoundException
-
-from stackkit.intake import ledger
-from stackkit.intake.location import CHECKSUM
-from stackkit.intake.placing import NoPlace, Target, target_of
-from stackkit.intake.stores import open_store, scheme_of
-from stackkit.intake.stores.base import Absent, Denied, Unreachable
-from stackkit.intake.watch import SourceWatcher
-from stackkit.periods import Period
 from stackops import errors
-from stackops.airflow_compat.sessions import new_session
-from stackops.pipelines.sources import WatchedSource, pass_on, watched_sources
-from stackops.pipelines.view import View
 
+SOCKET = Path(gettempdir(), "uploads.socket")
+PATIENCE = 120  # For a keeper that is starting.
 NEEDS_FOLDERS = 3  # The exit status with which the command line is asked to make folders on the stand-in.
 
 
-def upload(view: View, files: list[Path], source: str = "", folder: str = "") -> Iterator[str]:
-    sources = watched_sources(view)
-    view.session.commit()
-    try:
-        targets = {file: target_of(file.name, (each.location for each in sources), source, folder) for file in files}
-    except NoPlace as error:
-        raise errors.Problem(f"Nothing was uploaded. {error}") from None
-    try:
-        if missing := asyncio.run(_missing_on_standin(list(targets.values()))):
-            print(json.dumps(missing))
-            sys.exit(NEEDS_FOLDERS)
-        for _, same_store in groupby(
-            sorted(files, key=lambda file: _turn(targets[file])), lambda file: _turn(targets[file])[:2]
-        ):
-            asyncio.run(_write({file: targets[file] for file in same_store}))
-    except (Unreachable, Denied, Absent, AirflowNotFoundException) as error:
-        raise errors.Problem(f"The upload failed. {error}") from None
-    for target in targets.values():
-        if not target.location:
-            yield f"{target.path} will not load: no source that a DAG waits for has this path."
-    for each in sources:
-        keys = {target.key: target for target in targets.values() if target.location == each.location and target.key}
-        periods = {key: each.location.period_of(key, each.cadence) for key in keys}
-        for key in (key for key, period in periods.items() if not period):
-            yield f"{keys[key].path} will not load: no period of {each.dag_id} begins on {key}."
-        if periods:
-            yield from _prospects(view, each, sorted(filter(None, periods.values())))
+def ask(files: list[Path], source: str, folder: str) -> Iterator[str]:
+    with _keeper() as keeper:
+        try:
+            keeper.send((files, source, folder))
+            while isinstance(answer := keeper.recv(), str):
+                yield answer
+        except (EOFError, OSError):
+            raise errors.Problem("The keeper stopped during the upload. Upload the files again.") from None
+    if isinstance(answer, list):
+        print(json.dumps(answer))
+        sys.exit(NEEDS_FOLDERS)
+    if answer:
+        raise answer
 
 
-def _turn(target: Target) -> tuple[str, str, bool, bool]:
-    """Checksums go first, so that no file is taken without its own, and markers last."""
-    marker = target.location and target.key and target.location.expected_at(target.key).marker
-    return target.root, target.conn_id, target.path == marker, not target.path.endswith(CHECKSUM)
+def _keeper() -> Any:
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        try:
+            return Client(str(SOCKET))
+        except (FileNotFoundError, ConnectionRefusedError):
+            time.sleep(0.2)
+    raise errors.Problem("The keeper does not answer. Nothing was uploaded. Try: scripts/stack doctor")
 
 
-async def _missing_on_standin(targets: list[Target]) -> list[str]:
-    ours = [each for each in targets if each.conn_id == "sftp_default" and not scheme_of(each.path)]
-    if not ours or BaseHook.get_connection("sftp_default").host != "sftp":
-        return []
-    tops = {each.path.lstrip("/").split("/")[0] for each in ours if "/" in each.path.lstrip("/")}
-    async with open_store("/", "sftp_default") as store:
-        return sorted(tops - set(await store.names("/")))
-
-
-async def _write(targets: dict[Path, Target]) -> None:
-    first = next(iter(targets.values()))
-    async with open_store(first.root, first.conn_id) as store:
-        for file, target in targets.items():
-            with file.open("rb") as content:
-                await store.write(target.path, content)
-            print(f"Uploaded {target.path}")
-
-
-def _prospects(view: View, source: WatchedSource, periods: list[Period]) -> Iterator[str]:
-    dag_id, location, entry = source.dag_id, source.location, view.entry(source.dag_id)
-    ran = source.finished(view, periods)
-    view.session.commit()
-    with ledger.connect(location.warehouse_conn_id) as db:
-        settled = SourceWatcher(dag_id).look(db, [location.expected(period) for period in ran]).settled
-        pass_on(view, db, source, retry=True)
-        view.session.commit()
-        last_entries = {period: ledger.last(db, location.expected(period)) for period in ran}
-    by_itself: dict[str, list[str]] = defaultdict(list)
-    left: list[date] = []
-    for period in periods:
-        label, last = source.cadence.label(period), last_entries.get(period)
-        first_day = entry.outline.first_day if entry.outline.catches_up else None
-        is_to_come = source.cadence.due(period) > datetime.now(UTC) or (first_day and period.day >= first_day)
-        if last and last.outcome in ledger.HELD:
-            yield f"{dag_id} {label} will not load by itself. {last.detail}"
-        elif period in ran and not settled.get(location.expected(period).period):
-            by_itself["will be looked at by the keeper, and runs again if it has changed"].append(label)
-        elif period in ran and (not last or last.outcome == "missing"):
-            by_itself["will run again by itself once all its files are there"].append(label)
-        elif last and last.outcome not in ledger.TO_RUN:
-            by_itself["has had this content already, and does not run again"].append(label)
-        elif period in ran:
-            by_itself["will run again by itself"].append(label)
-        elif view.run(dag_id, period):
-            by_itself["is under way, and will load by itself"].append(label)
-        elif entry.outline.scheduled and is_to_come:
-            by_itself["will load by itself, in its scheduled run"].append(label)
-        else:
-            left.append(period.day)
-    for what, labels in by_itself.items():
-        yield f"{dag_id} {_listed(labels)} {what}."
-    if by_itself and (entry.paused or entry.import_error):
-        mend = "correct its import error" if entry.import_error else "switch it on in the UI"
-        yield f"But nothing of {dag_id} runs until you {mend}."
-    if left:
-        days = _listed(sorted(set(map(str, left))))
-        yield f"{dag_id} {days} will not load by itself: no run is scheduled for it. Run:"
-        yield f"  stack backfill {dag_id} --from {left[0]} --to {left[-1]}"
-
-
-def _listed(labels: list[str]) -> str:
-    return ", ".join(labels) if len(labels) <= 3 else f"{labels[0]} to {labels[-1]} ({len(labels)} periods)"
+def _unpack(folder: Path) -> Iterator[Path]:
+    with tarfile.open(fileobj=sys.stdin.buffer, mode="r|") as bundle:
+        for member in bundle:
+            content = bundle.extractfile(member)
+            assert content
+            with (path := folder / Path(member.name).name).open("wb") as file:
+                shutil.copyfileobj(content, file)
+            yield path
 
 
 def main() -> None:
@@ -136,17 +59,8 @@ def main() -> None:
     parser.add_argument("--source", default="")
     parser.add_argument("--folder", default="")
     args = parser.parse_args()
-    os.environ["INTAKE_SETTLE_TIME"] = "0"  # We wrote these files ourselves, and know that they are whole.
-    with TemporaryDirectory() as folder, new_session() as session:
-        files = []
-        with tarfile.open(fileobj=sys.stdin.buffer, mode="r|") as bundle:
-            for member in bundle:
-                files.append(Path(folder, Path(member.name).name))
-                content = bundle.extractfile(member)
-                assert content
-                with files[-1].open("wb") as file:
-                    shutil.copyfileobj(content, file)
-        for line in upload(View(session), files, args.source, args.folder):
+    with TemporaryDirectory() as folder:
+        for line in ask(list(_unpack(Path(folder))), args.source, args.folder):
             print(line)
 
 
