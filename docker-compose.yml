@@ -242,7 +242,7 @@ services:
   redis:
     <<: *service
     image: ${REDIS_IMAGE:-redis:8.2.9}
-    command: redis-server /run/secrets/redis/redis.conf
+    command: redis-server /run/secrets/redis/redis.conf --hz 2  # Its chores need not run ten times a second.
     volumes: ["redis-data:/data", "secrets-redis:/run/secrets/redis:ro", *marks]
     healthcheck:
       <<: *health
@@ -304,7 +304,9 @@ services:
   # Scale with `--scale airflow-worker=N`. Workers hold no credentials for the metadata database.
   airflow-worker:
     <<: *airflow
-    command: celery worker --queues ${WORKER_QUEUES:-default,heavy} --without-mingle --without-gossip
+    command: >-
+      celery worker --queues ${WORKER_QUEUES:-default,heavy} --autoscale ${WORKER_SLOTS:-16},0
+      --without-mingle --without-gossip
     environment:
       <<: *airflow-environment
       AIRFLOW__CELERY__WORKER_CONCURRENCY: ${WORKER_SLOTS:-16}

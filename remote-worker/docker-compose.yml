@@ -22,7 +22,9 @@ services:
     <<: *service
     image: ${IMAGE_PREFIX:-airflow-stack}-airflow
     build: {context: .., args: *build-args}
-    command: celery worker --queues ${WORKER_QUEUES} --without-mingle --without-gossip --skip-serve-logs
+    command: >-
+      celery worker --queues ${WORKER_QUEUES} --autoscale ${WORKER_SLOTS:-16},0
+      --without-mingle --without-gossip --skip-serve-logs
     env_file: [../config/defaults.env, ../config/airflow.env, .env]
     environment:
       AIRFLOW_CONFIG: /run/secrets/airflow/airflow.cfg

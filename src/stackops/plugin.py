@@ -27,6 +27,14 @@ class FreezeImports:
         gc.freeze()
 
 
+class RestWhenIdle:
+    @hookimpl
+    def on_starting(self, component: Any) -> None:
+        from stackops.airflow_compat import idling
+
+        (idling.rest_the_triggerer if SERVICE == "triggerer" else idling.rest_the_dag_processor)()
+
+
 class StackopsPlugin(AirflowPlugin):
     name = "stackops"
 
@@ -52,6 +60,8 @@ class StackopsPlugin(AirflowPlugin):
             }
         ]
     elif SERVICE == "dag-processor":
-        listeners = [PreloadParsers()]
-    elif SERVICE in ("scheduler", "triggerer"):
+        listeners = [PreloadParsers(), RestWhenIdle()]
+    elif SERVICE == "triggerer":
+        listeners = [FreezeImports(), RestWhenIdle()]
+    elif SERVICE == "scheduler":
         listeners = [FreezeImports()]

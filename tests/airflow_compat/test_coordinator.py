@@ -3,10 +3,12 @@
 import inspect
 import os
 import signal
+import time
 import uuid
 from unittest.mock import Mock
 
 import pytest
+from airflow.sdk.execution_time import supervisor
 from airflow.sdk.execution_time.coordinator import _PythonCoordinator
 from airflow.sdk.execution_time.supervisor import ActivitySubprocess
 
@@ -67,3 +69,28 @@ def test_a_task_is_started_and_shielded_from_signals_as_by_airflows_own_coordina
     started, _waited, _afterwards = ours = watch(PromptCoordinator())
     assert ours == watch(_PythonCoordinator())
     assert started[0]["what"] == "what"
+
+
+def test_a_short_task_sends_no_heartbeat_and_a_longer_one_does(monkeypatch):
+    def heartbeats(interval):
+        def say_something():
+            print("A line wakes the supervisor.", flush=True)
+            os.read(may_end, 1)
+
+        def beat_and_end(process):
+            beat(process)
+            os.write(release, b"!")
+
+        may_end, release = os.pipe()
+        monkeypatch.setattr(supervisor, "MIN_HEARTBEAT_INTERVAL", interval)
+        monkeypatch.setattr(ActivitySubprocess, "_send_heartbeat_if_needed", beat_and_end)
+        task = {"dag_rel_path": "any.py", "bundle_info": Mock(), "subprocess_logs_to_stdout": False}
+        PromptCoordinator().execute_task(
+            what=Mock(id=uuid.uuid4()), client=(api := Mock()), target=say_something, **task
+        )
+        return api.task_instances.heartbeat.called
+
+    beat = ActivitySubprocess._send_heartbeat_if_needed
+    monkeypatch.setattr(ActivitySubprocess, "_on_child_started", Mock())
+    assert not heartbeats(interval=time.monotonic() / 2)  # The clock began with the machine.
+    assert heartbeats(interval=0)

@@ -13,7 +13,7 @@ from airflow.sdk import DAG
 
 from stackops.airflow_compat.executor import watching_work
 from stackops.alerts import health
-from stackops.celery import broker, pacing, roster
+from stackops.celery import broker, roster
 from stackops.celery.executor import StackCeleryExecutor
 from stackops.celery.lost import LostTasks
 from support.containers import container, image
@@ -88,7 +88,6 @@ def cluster(metadata, redis_url, monkeypatch):
     monkeypatch.setenv("AIRFLOW__CELERY__SYNC_PARALLELISM", "1")
     monkeypatch.setenv("AIRFLOW__CELERY__OPERATION_TIMEOUT", "20")
     monkeypatch.setenv("AIRFLOW__API_AUTH__JWT_SECRET", "s" * 64)
-    monkeypatch.setattr(pacing, "LONGEST_WAIT", 0)
     return Cluster(metadata, redis_url)
 
 
@@ -161,6 +160,28 @@ def test_the_scheduler_is_woken_by_an_end_or_a_new_run_and_not_by_a_start(cluste
         assert (ended := summarise()) != queued
         cluster.metadata.add_run("etl", None, "queued", run_type="manual")
         assert summarise() != ended
+
+
+@pytest.mark.parametrize(("slots", "is_news"), [(1, True), (2, False)])
+def test_celerys_word_of_a_success_wakes_the_scheduler_only_if_no_slot_was_free(cluster, slots, is_news):
+    cluster.round()
+    cluster.executor.parallelism = slots
+    cluster.executor.celery_app.backend.mark_as_done(cluster.take_message(), None)
+
+    assert cluster.executor.has_ended_work() == is_news
+    assert not cluster.executor.running
+
+
+def test_the_scheduler_waits_once_in_each_loop_and_before_it_decides(cluster, monkeypatch):
+    states = []
+    monkeypatch.setattr(cluster.executor, "wait_for_work", lambda: states.append(cluster.task.state))
+    for _ in range(2):
+        cluster.executor.start()
+    cluster.scheduler.num_runs = 2
+
+    cluster.scheduler._run_scheduler_loop()
+
+    assert states == ["scheduled", "queued"]
 
 
 def test_the_keeper_hears_of_a_worker_that_died_and_not_of_one_that_was_stopped(cluster, tmp_path, monkeypatch):

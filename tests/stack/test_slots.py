@@ -2,11 +2,35 @@
 
 import pytest
 
+from stackctl import docker
 from support.waiting import wait_until
 
 
 def test_each_task_gets_a_fresh_process(stack):
     assert stack.finish("leaves_marks", stack.trigger("leaves_marks")) == "success"
+
+
+def slot_processes(stack):
+    listed = stack.exec("airflow-worker", "ps", "-eo", "args").stdout
+    return listed.count("ForkPoolWorker") + listed.count("airflow supervisor")
+
+
+@pytest.mark.long
+@pytest.mark.disruptive
+def test_idle_slots_give_up_their_processes_and_all_come_back_also_after_redis_was_away(stack):
+    assert stack.finish("leaves_marks", stack.trigger("leaves_marks")) == "success"
+    wait_until(lambda: slot_processes(stack) == 0, "the processes to end")
+    docker.run("restart", stack.control.container("redis").id)
+    run = stack.trigger("fills_a_worker")
+    try:
+        wait_until(lambda: set(stack.task_states("fills_a_worker", run).values()) == {"running"}, "every slot")
+        busy = len(stack.task_states("fills_a_worker", run))
+        stack.api.patch(f"/dags/fills_a_worker/dagRuns/{run}/taskInstances/hold0", {"new_state": "success"})
+        wait_until(lambda: slot_processes(stack) == busy - 1, "the one idle process to end")
+        assert list(stack.task_states("fills_a_worker", run).values()).count("running") == busy - 1
+    finally:
+        stack.api.patch(f"/dags/fills_a_worker/dagRuns/{run}", {"state": "failed"})
+        stack.wait_until_healthy()
 
 
 @pytest.mark.long

@@ -14,7 +14,7 @@ SETTLED_NS = 2 * 10**9  # A file system's clock is coarse: a second edit within 
 
 def stamp(path: str) -> Stamp:
     try:
-        status = Path(path).stat()
+        status = os.stat(path)  # noqa: PTH116 - Making a Path would cost more than the call.
     except (OSError, ValueError):
         return None
     return [status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]

@@ -7,6 +7,7 @@ selector is not.
 
 import os
 import selectors
+import time
 from contextlib import ExitStack, nullcontext, suppress
 from typing import Any
 
@@ -22,6 +23,7 @@ class PromptCoordinator(BaseCoordinator):
     def execute_task(self, **task: Any) -> BaseCoordinator.ExecutionResult:
         with outlasting_signals(), ExitStack() as cleanup:
             process = ActivitySubprocess.start(**task)
+            process._last_heartbeat_attempt = time.monotonic()  # The request to start has counted as one.
             with suppress(OSError):  # Linux before 5.3 has no pidfd, and keeps the wait.
                 ended = cleanup.enter_context(os.fdopen(os.pidfd_open(process.pid)))
                 process.selector.register(ended, selectors.EVENT_READ, (lambda _: False, process.selector.unregister))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 from uuid import UUID
 
@@ -23,6 +24,7 @@ if KEYED_BY_ID:
 else:
     from airflow.models.taskinstancekey import TaskInstanceKey as TaskKey
 
+ANY_WORK = "SELECT 1 FROM dag_run WHERE state = 'queued' OR state = 'running' LIMIT 1"
 WORK_SUMMARY = """
     SELECT t.state, count(*) FROM dag_run r JOIN task_instance t USING (dag_id, run_id)
     WHERE r.state = 'running' AND t.state NOT IN ('queued', 'running') GROUP BY 1
@@ -48,6 +50,13 @@ class SentTask:
 class OpenCeleryExecutor(CeleryExecutor):
     """A task's `key` differs between Airflow's versions. Only hand it back to the executor."""
 
+    def start(self) -> None:
+        super().start()
+        _wait_before_each_round()
+
+    def wait_for_work(self) -> None:
+        """Called before the scheduler decides. Its other chores then run beside a task, and not between two."""
+
     def _process_workloads(self, workload_items: Sequence[Any]) -> None:
         """A task that could not be sent stays queued, where Airflow would fail it."""
         before = set(self.event_buffer)
@@ -57,9 +66,14 @@ class OpenCeleryExecutor(CeleryExecutor):
                 del self.event_buffer[key]
 
     def has_ended_work(self) -> bool:
-        """Asks Celery, and tells whether the scheduler has a result to take."""
+        """Asks Celery, and tells whether the scheduler should take a result now.
+
+        A task has told the database of its success before. So that is news only if it frees the last slot.
+        """
+        was_full = self.slots_available <= 0
         self.sync()
-        return any(state != TaskInstanceState.QUEUED for state, _ in self.event_buffer.values())
+        news = {state for state, _ in self.event_buffer.values()} - {TaskInstanceState.QUEUED}
+        return bool(news if was_full else news - {TaskInstanceState.SUCCESS})
 
     def slot_holders(self) -> set[Any]:
         """The keys of the tasks that count against the executor's slots."""
@@ -104,6 +118,21 @@ class OpenCeleryExecutor(CeleryExecutor):
         return self.queued_tasks
 
 
+@cache
+def _wait_before_each_round() -> None:
+    from airflow.jobs.scheduler_job_runner import SchedulerJobRunner
+
+    decide = SchedulerJobRunner._do_scheduling
+
+    def wait_and_decide(scheduler: Any, session: Any) -> int:
+        for executor in scheduler.executors:
+            if isinstance(executor, OpenCeleryExecutor):
+                executor.wait_for_work()
+        return decide(scheduler, session)
+
+    SchedulerJobRunner._do_scheduling = wait_and_decide  # type: ignore[method-assign,assignment]
+
+
 def schedule_again(task: SentTask) -> None:
     """Hand a task back to the scheduler without using up a try, unless it has started meanwhile."""
     with create_session(scoped=False) as session:
@@ -120,4 +149,12 @@ def watching_work() -> Iterator[Callable[[], object]]:
     """A cheap function whose result changes when the scheduler may have something to do."""
     assert settings.engine
     with settings.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as database:
-        yield lambda: database.exec_driver_sql(WORK_SUMMARY).all()
+        summary: Sequence[Any] = []
+
+        def summarise() -> object:
+            nonlocal summary
+            if summary or database.exec_driver_sql(ANY_WORK).first():  # That costs less to plan.
+                summary = database.exec_driver_sql(WORK_SUMMARY).all()
+            return summary
+
+        yield summarise

@@ -1,5 +1,6 @@
 """The parts of Airflow that it loads on first use, loaded now."""
 
+from functools import cache
 from importlib import import_module
 
 from airflow import plugins_manager
@@ -18,6 +19,7 @@ def load_parser() -> None:
 
 def load_task_runner() -> None:
     for name in (
+        "airflow.dag_processing.bundles.local",
         "airflow.dag_processing.dagbag",
         "airflow.sdk.execution_time.cache",
         "airflow.sdk.execution_time.supervisor",
@@ -26,3 +28,15 @@ def load_task_runner() -> None:
         import_module(name)
     ProvidersManagerTaskRuntime().initialize_providers_hooks()
     get_listener_manager()
+    _build_decoders_once()
+
+
+def _build_decoders_once() -> None:
+    """Each task would build the same ones again: two for its messages, and one for each templated field."""
+    from airflow.sdk.execution_time import comms, task_runner
+    from pydantic import JsonValue, TypeAdapter
+
+    once = cache(TypeAdapter)
+    comms.TypeAdapter = task_runner.TypeAdapter = once  # type: ignore[attr-defined,assignment,misc]
+    once(comms.ToTask)
+    once(JsonValue)

@@ -1,6 +1,7 @@
 """CeleryExecutor, with a scheduler that wakes when there is work, and with lost tasks found in seconds."""
 
 import time
+from contextlib import suppress
 from functools import cached_property
 
 import redis
@@ -35,11 +36,14 @@ class StackCeleryExecutor(OpenCeleryExecutor):
             super().heartbeat()
             self._lost.check_when_due()
             self._report_dead_workers()
-            self._pacer.wait(in_flight=len(self.running), has_news=self.has_ended_work)
         except redis.RedisError as error:
             # Stock Airflow fails the tasks that it cannot send, and then exits.
             self.log.warning("Tasks are held until Redis answers again: %s", error)
             time.sleep(2)
+
+    def wait_for_work(self) -> None:
+        with suppress(redis.RedisError):  # `heartbeat` says so, and waits.
+            self._pacer.wait(in_flight=len(self.running), has_news=self.has_ended_work)
 
     def _report_dead_workers(self) -> None:
         """To the keeper, which has no login for Redis."""

@@ -5,6 +5,7 @@ from threading import Thread
 from typing import Any
 
 from celery import signals
+from celery.worker import state
 
 from stackops import liveness
 from stackops.celery import commits
@@ -19,14 +20,23 @@ def preload(**_: Any) -> None:
 
 
 @signals.worker_process_init.connect
+@signals.worker_ready.connect  # Airflow has just undone it, but slots are still to be forked.
 def keep_memory_shared(**_: Any) -> None:
     gc.freeze()
 
 
 @signals.worker_ready.connect
+def keep_the_loop_turning(sender: Any, **_: Any) -> None:
+    """When a slot frees up, Celery asks Redis for more only at its loop's next turn, up to two seconds later."""
+
+    def turn() -> None:
+        sender.hub.call_later(0.1 if state.reserved_requests else 0.5, turn)
+
+    turn()
+
+
+@signals.worker_ready.connect
 def start_watch(sender: Any, **_: Any) -> None:
-    # When a slot frees up, Celery asks Redis for more only at its loop's next turn, up to two seconds later.
-    sender.hub.call_repeatedly(0.1, lambda: None)
     watch = Watch(sender)
     signals.worker_shutting_down.connect(watch.sign_off, weak=False)
     Thread(target=watch.keep, daemon=True).start()

@@ -1,11 +1,10 @@
 """The `airflow-keeper` service. Each chore compares state, so a restart or a missed round loses nothing."""
 
 import logging
-import time
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
-from threading import Thread
+from threading import Event, Thread
 
 from sqlalchemy.exc import OperationalError
 
@@ -15,12 +14,12 @@ from stackops import errors, liveness
 from stackops.airflow_compat import run_control, run_history
 from stackops.airflow_compat.sessions import new_session
 from stackops.alerts import service as alerts_service
-from stackops.keeper import housekeeping
+from stackops.keeper import housekeeping, uploads
 from stackops.keeper.databricks import cancel_unwatched_runs
 from stackops.keeper.files import FileWatcher
 from stackops.keeper.gaps import fill_gaps
+from stackops.keeper.pacing import Pacer
 from stackops.keeper.reparse import Reparser
-from stackops.keeper.reruns import keep_up
 from stackops.pipelines import plans
 from stackops.pipelines.view import View
 from stackops.task_logs.copying import Copier
@@ -32,8 +31,12 @@ MINUTE, HOUR = 60, 3600
 SOON = 0.5
 
 
-def repeat(seconds: float, within: float, *chores: Chore, proof: Path | None = None) -> None:
-    """A round that takes longer than `within` seconds counts as hung, and gets the service restarted."""
+def repeat(seconds: float, within: float, *chores: Chore, proof: Path | None = None, news: Event | None = None) -> None:
+    """A round that takes longer than `within` seconds counts as hung, and gets the service restarted.
+
+    `news` brings the next round at once.
+    """
+    news = news or Event()
     fine: dict[Chore, bool] = {}
     while True:
         liveness.beat(chores[0].__name__, within=within + seconds)
@@ -58,7 +61,8 @@ def repeat(seconds: float, within: float, *chores: Chore, proof: Path | None = N
                     alerts.resolve(f"keeper/{name}")
         if proof and all(fine.values()):
             proof.touch()
-        time.sleep(SOON if hurry else seconds)
+        news.wait(SOON if hurry else seconds)
+        news.clear()
 
 
 def index_changes(view: View) -> None:
@@ -81,7 +85,9 @@ def main() -> None:
         *([(30, 6 * HOUR, Copier().copy_logs)] if settings.get("LOGS_REMOTE") else []),
     ]:
         Thread(target=repeat, args=line, daemon=True).start()
-    repeat(2, 15 * MINUTE, keep_up, proof=Path("/tmp/alive"))
+    news = Event()
+    Thread(target=uploads.serve, args=[news.set], daemon=True).start()
+    repeat(2, 15 * MINUTE, Pacer().keep_up, proof=Path("/tmp/alive"), news=news)
 
 
 errors.run(main)

@@ -3,12 +3,15 @@
 Airflow notices at once only an edit to a DAG file that it knows.
 """
 
+import os
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from posixpath import dirname
 
 from airflow.configuration import conf
 
+from stackkit.fingerprints.cache import Stamp, stamp
 from stackkit.fingerprints.deployment import FOLDERS
 from stackops.airflow_compat import stored_dags
 from stackops.airflow_compat.stored_dags import DagFile
@@ -27,7 +30,7 @@ class Reparser:
 
     def reparse(self, view: View) -> None:
         now = self._scan()
-        changed = {name for name, _ in now.items() ^ self.seen.items()}
+        changed = {name for name in {*now, *self.seen} if now.get(name) != self.seen.get(name)}
         if changed:
             first, later = self._to_read(view, changed, now)
             asked_at = datetime.now(UTC)
@@ -42,7 +45,7 @@ class Reparser:
         read = stored_dags.parsed_since(view.session, self.asked_at) | stored_dags.broken_files(view.session)
         return self.first <= read or datetime.now(UTC) - self.asked_at > PATIENCE
 
-    def _to_read(self, view: View, changed: set[str], now: dict[str, int]) -> tuple[set[DagFile], set[DagFile]]:
+    def _to_read(self, view: View, changed: set[str], now: Mapping[str, Stamp]) -> tuple[set[DagFile], set[DagFile]]:
         """The files that are known to use what has changed go before those that only might."""
         dags, broken = stored_dags.files_by_dag(view.session), stored_dags.broken_files(view.session)
         present = {file for file in dags.values() if _name(file) in now}
@@ -60,14 +63,15 @@ class Reparser:
         first = {file for file in broken if _name(file) in now} | (users & present or set(sorted(present)[:1]))
         return first, present - first if helpers else set()
 
-    def _scan(self) -> dict[str, int]:
+    def _scan(self) -> Mapping[str, Stamp]:
         """By the names that fingerprints have for them."""
         folders = {name: self.folder.parent / name for name in FOLDERS} | {"dags": self.folder}
         return {
-            f"{name}/{path.relative_to(folder)}": path.stat().st_mtime_ns
+            f"{name}{parent.removeprefix(str(folder))}/{file}": found
             for name, folder in folders.items()
-            for path in folder.rglob("[!.]*")
-            if path.is_file() and path.suffix != ".pyc"
+            for parent, _, files in os.walk(folder)  # Several times as fast as pathlib, and this runs all day.
+            for file in files
+            if not file.startswith(".") and not file.endswith(".pyc") and (found := stamp(f"{parent}/{file}"))
         }
 
 
