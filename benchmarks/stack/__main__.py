@@ -19,9 +19,10 @@ def comparison(count: int) -> list[str]:
             results.append(measures.one_round(baseline))
             print("baseline" if baseline else "ours", results[-1])
     table = ["| measure | baseline | ours | baseline / ours |", "|---|---|---|---|"]
-    for name in rounds[True][0]:
-        theirs, ours = ([each[name] for each in rounds[side]] for side in (True, False))
-        table.append(f"| {name} | {spread(theirs)} | {spread(ours)} | {median(theirs) / median(ours):.2f} |")
+    for name in rounds[False][0]:
+        theirs, ours = ([each[name] for each in rounds[side] if name in each] for side in (True, False))
+        compared = [spread(theirs), spread(ours), f"{median(theirs) / median(ours):.2f}"] if theirs else None
+        table.append(f"| {name} | {' | '.join(compared or ['', spread(ours), ''])} |")
     return table
 
 

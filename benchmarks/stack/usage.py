@@ -1,4 +1,4 @@
-"""CPU and memory of the Airflow services, Postgres and Redis."""
+"""CPU and memory of every service but the stand-ins."""
 
 import re
 import time
@@ -6,15 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from stackctl import docker
-from stackctl.stack import Stack
+from stackctl.stack import STANDINS, Stack
 
 CPU = "cat /sys/fs/cgroup/cpu.stat 2> /dev/null || cat /sys/fs/cgroup/cpuacct/cpuacct.usage"
 
 
 def _counted(stack: Stack) -> list[docker.Container]:
-    return [
-        each for each in stack.containers() if each.up and each.service.startswith(("airflow-", "postgres", "redis"))
-    ]
+    standins = {service for services in STANDINS.values() for service in services}
+    return [each for each in stack.containers() if each.up and each.service not in standins]
 
 
 def cpu_seconds(stack: Stack) -> dict[str, float]:
