@@ -24,12 +24,13 @@ WORKDIR /opt/airflow
 COPY src/stackops/image/dbt src/stackops/image/own-packages src/stackops/image/postgres-tools* /tmp/
 
 # uv installs several times faster than pip, so pip installs only uv, from the same lock file.
+# Some packages hold files that are not meant to compile.
 COPY requirements/airflow.txt /tmp/requirements.txt
 RUN python3 -m venv /opt/venv \
  && sed -n '/^uv==/,/[^\\]$/p' /tmp/requirements.txt > /tmp/uv.txt \
  && pip install --no-cache-dir --require-hashes -r /tmp/uv.txt \
  && uv pip install --quiet --python /opt/venv --no-cache --require-hashes -r /tmp/requirements.txt \
- && python -m compileall -q -j0 -x /tests/ /opt/venv/lib
+ && { python -m compileall -qq -j0 -x /tests/ /opt/venv/lib || true; }
 
 # What the deployment adds, such as dbt. Its files are optional, since each folder has one that is always there.
 ARG NEWER_POSTGRES=false

@@ -2,12 +2,14 @@
 
 import gc
 import pkgutil
+from contextlib import suppress
 from importlib import import_module
 
 import chardet
 import jinja2
 
 import stackkit
+from stackkit.settings import SettingError
 from stackkit.twins.environment import watch_connections
 from stackops.airflow_compat import preloading
 
@@ -41,8 +43,9 @@ def preload_for_parsing() -> None:
     for name in stackkit._MODULES:  # Each is imported on first use.
         getattr(stackkit, name)
     preloading.load_parser()
-    for _ in range(REHEARSALS):
-        _rehearse()
+    with suppress(SettingError):  # It shows as the import error of each DAG that needs the setting.
+        for _ in range(REHEARSALS):
+            _rehearse()
     gc.freeze()  # The collector would otherwise touch, and so copy, these pages in each child.
 
 

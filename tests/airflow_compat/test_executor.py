@@ -132,10 +132,10 @@ def test_the_task_of_a_dead_worker_is_retried(cluster):
     cluster.take_message()
     cluster.start(silent_seconds=1)
     cluster.check_twice()
-    assert not cluster.executor.has_ended_work()
+    assert not cluster.executor.event_buffer
     cluster.start(silent_seconds=60)
     cluster.check_twice()
-    assert cluster.executor.has_ended_work()
+    assert cluster.executor.event_buffer
     cluster.round()
     assert (cluster.task.state, cluster.executor.running) == ("up_for_retry", set())
     assert cluster.executor.sent_tasks() == {}
@@ -164,12 +164,29 @@ def test_the_scheduler_is_woken_by_an_end_or_a_new_run_and_not_by_a_start(cluste
 
 @pytest.mark.parametrize(("slots", "is_news"), [(1, True), (2, False)])
 def test_celerys_word_of_a_success_wakes_the_scheduler_only_if_no_slot_was_free(cluster, slots, is_news):
-    cluster.round()
-    cluster.executor.parallelism = slots
+    cluster.executor.parallelism = cluster.scheduler._parallelism = slots
+    cluster.executor.start()
+    cluster.scheduler._do_scheduling(cluster.metadata.session)
+    assert cluster.executor.has_news()  # It has the task to send.
+    cluster.executor.heartbeat()
+    assert not cluster.executor.has_news()
+
     cluster.executor.celery_app.backend.mark_as_done(cluster.take_message(), None)
 
-    assert cluster.executor.has_ended_work() == is_news
-    assert not cluster.executor.running
+    assert cluster.executor.has_news() == is_news
+
+
+def test_a_result_that_came_during_the_wait_is_taken_before_the_scheduler_decides(cluster, monkeypatch):
+    cluster.round()
+    cluster.executor.start()
+    cluster.executor.celery_app.backend.mark_as_done(cluster.take_message(), None)
+    cluster.metadata.set_task(cluster.run, "load", "up_for_reschedule", 1)
+    monkeypatch.setattr(cluster.executor, "wait_for_work", cluster.executor.sync)
+
+    cluster.scheduler._do_scheduling(cluster.metadata.session)
+
+    assert not cluster.executor.event_buffer
+    assert (cluster.task.state, cluster.task.try_number) == ("queued", 1)
 
 
 def test_the_scheduler_waits_once_in_each_loop_and_before_it_decides(cluster, monkeypatch):

@@ -8,8 +8,6 @@ import sys
 import tarfile
 from dataclasses import replace
 from datetime import timedelta
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Thread
 
 import pytest
@@ -83,13 +81,11 @@ def ran_before(pipelines, days):
 
 
 @pytest.fixture
-def keeper(monkeypatch):
+def keeper(monkeypatch, tmp_path_factory):
     """The keeper's half of `stack upload`."""
-    with TemporaryDirectory() as folder:  # Short enough for a socket.
-        monkeypatch.setenv("TMPDIR", folder)
-        monkeypatch.setattr(uploads, "SOCKET", Path(folder, uploads.SOCKET.name))
-        Thread(target=uploads.serve, args=[lambda: None], daemon=True).start()
-        yield
+    monkeypatch.setenv("TMPDIR", str(folder := tmp_path_factory.mktemp("k")))  # Short enough for a socket.
+    monkeypatch.setattr(uploads, "SOCKET", folder / uploads.SOCKET.name)
+    Thread(target=uploads.serve, args=[lambda: None], daemon=True).start()
 
 
 def tool(name, *arguments, files=None):

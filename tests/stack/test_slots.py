@@ -27,6 +27,9 @@ def test_idle_slots_give_up_their_processes_and_all_come_back_also_after_redis_w
         busy = len(stack.task_states("fills_a_worker", run))
         stack.api.patch(f"/dags/fills_a_worker/dagRuns/{run}/taskInstances/hold0", {"new_state": "success"})
         wait_until(lambda: slot_processes(stack) == busy - 1, "the one idle process to end")
+
+        docker.run("restart", stack.control.container("redis").id)
+        assert stack.finish("leaves_marks", stack.trigger("leaves_marks")) == "success"  # All in the one free slot.
         assert list(stack.task_states("fills_a_worker", run).values()).count("running") == busy - 1
     finally:
         stack.api.patch(f"/dags/fills_a_worker/dagRuns/{run}", {"state": "failed"})

@@ -131,7 +131,7 @@ class Deployment:
         self.upload_all({name: content}, folder)
 
     def upload_all(self, files, folder="sales"):
-        """As the partner would. `stack upload` imports Airflow each time, so it is used only for an outside server."""
+        """As the partner would. Only for an outside server is `stack upload` used."""
         if "SFTP_HOST" in self.settings():
             with tempfile.TemporaryDirectory() as temporary:
                 for name, content in files.items():

@@ -63,7 +63,7 @@ async def _fetch(db: Connection, expected: ExpectedFile) -> Exception | None:
                 delivery = await Finder(store).find(expected, known[-1].files if known else ())
                 if not delivery or delivery.lacks:
                     return None
-                if known and delivery.stamp == known[-1].stamp:
+                if known and delivery.stamp == known[-1].stamp and all(file.modified for file in delivery.files):
                     timer.whole.update(delivery.files, delivery.checksums)
                 if remaining := timer.remaining(delivery):
                     await asyncio.sleep(remaining + 0.01)

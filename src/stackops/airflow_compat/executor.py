@@ -50,6 +50,8 @@ class SentTask:
 class OpenCeleryExecutor(CeleryExecutor):
     """A task's `key` differs between Airflow's versions. Only hand it back to the executor."""
 
+    was_full = False  # When the scheduler last decided.
+
     def start(self) -> None:
         super().start()
         _wait_before_each_round()
@@ -65,15 +67,12 @@ class OpenCeleryExecutor(CeleryExecutor):
             if isinstance(key, TaskKey) and self.event_buffer[key][0] == TaskInstanceState.FAILED:
                 del self.event_buffer[key]
 
-    def has_ended_work(self) -> bool:
-        """Asks Celery, and tells whether the scheduler should take a result now.
-
-        A task has told the database of its success before. So that is news only if it frees the last slot.
-        """
-        was_full = self.slots_available <= 0
-        self.sync()
-        news = {state for state, _ in self.event_buffer.values()} - {TaskInstanceState.QUEUED}
-        return bool(news if was_full else news - {TaskInstanceState.SUCCESS})
+    def has_news(self) -> bool:
+        """What the database does not show: something to send, or a free slot after there was none."""
+        if self.was_full:
+            self.sync()
+        has_unsent = len(self.running) < min(self.slots_occupied, self.parallelism)
+        return has_unsent or (self.was_full and self.slots_available > 0)
 
     def slot_holders(self) -> set[Any]:
         """The keys of the tasks that count against the executor's slots."""
@@ -125,10 +124,17 @@ def _wait_before_each_round() -> None:
     decide = SchedulerJobRunner._do_scheduling
 
     def wait_and_decide(scheduler: Any, session: Any) -> int:
-        for executor in scheduler.executors:
-            if isinstance(executor, OpenCeleryExecutor):
-                executor.wait_for_work()
-        return decide(scheduler, session)
+        ours = [each for each in scheduler.executors if isinstance(each, OpenCeleryExecutor)]
+        for executor in ours:
+            executor.wait_for_work()
+            if executor.event_buffer:  # A sensor's last result would otherwise be taken for that of its next look.
+                scheduler._process_executor_events(executor=executor, session=session)
+                session.commit()
+                session.expunge_all()
+        queued = decide(scheduler, session)
+        for executor in ours:
+            executor.was_full = executor.slots_available <= 0
+        return queued
 
     SchedulerJobRunner._do_scheduling = wait_and_decide  # type: ignore[method-assign,assignment]
 

@@ -37,6 +37,6 @@ def _build_decoders_once() -> None:
     from pydantic import JsonValue, TypeAdapter
 
     once = cache(TypeAdapter)
-    comms.TypeAdapter = task_runner.TypeAdapter = once  # type: ignore[attr-defined,assignment,misc]
+    comms.TypeAdapter = task_runner.TypeAdapter = once  # type: ignore[assignment,misc]
     once(comms.ToTask)
     once(JsonValue)

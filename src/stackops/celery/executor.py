@@ -43,7 +43,7 @@ class StackCeleryExecutor(OpenCeleryExecutor):
 
     def wait_for_work(self) -> None:
         with suppress(redis.RedisError):  # `heartbeat` says so, and waits.
-            self._pacer.wait(in_flight=len(self.running), has_news=self.has_ended_work)
+            self._pacer.wait(in_flight=len(self.running), has_news=self.has_news)
 
     def _report_dead_workers(self) -> None:
         """To the keeper, which has no login for Redis."""

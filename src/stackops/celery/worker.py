@@ -5,7 +5,6 @@ from threading import Thread
 from typing import Any
 
 from celery import signals
-from celery.worker import state
 
 from stackops import liveness
 from stackops.celery import commits
@@ -13,26 +12,22 @@ from stackops.celery.watch import Watch
 from stackops.preload import preload_for_tasks
 
 
+@signals.celeryd_init.connect
+def use_our_slots(conf: Any, **_: Any) -> None:
+    conf.worker_autoscaler = "stackops.celery.slots:Slots"
+    conf.worker_consumer = "stackops.celery.slots:SlotsConsumer"
+
+
 @signals.worker_init.connect
 def preload(**_: Any) -> None:
+    commits.keep_tasks_to_one()  # First, since Celery goes on after an error here.
     preload_for_tasks()
-    commits.keep_tasks_to_one()
 
 
 @signals.worker_process_init.connect
 @signals.worker_ready.connect  # Airflow has just undone it, but slots are still to be forked.
 def keep_memory_shared(**_: Any) -> None:
     gc.freeze()
-
-
-@signals.worker_ready.connect
-def keep_the_loop_turning(sender: Any, **_: Any) -> None:
-    """When a slot frees up, Celery asks Redis for more only at its loop's next turn, up to two seconds later."""
-
-    def turn() -> None:
-        sender.hub.call_later(0.1 if state.reserved_requests else 0.5, turn)
-
-    turn()
 
 
 @signals.worker_ready.connect

@@ -5,6 +5,7 @@ The keeper does that, since a new process would spend seconds on importing Airfl
 
 import asyncio
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -44,7 +45,11 @@ def serve(uploaded: Callable[[], None]) -> None:
     SOCKET.unlink(missing_ok=True)
     with Listener(str(SOCKET), backlog=16) as listener:
         while True:
-            Thread(target=_answer, args=(listener.accept(), uploaded), daemon=True).start()
+            try:
+                Thread(target=_answer, args=(listener.accept(), uploaded), daemon=True).start()
+            except (OSError, RuntimeError):  # Out of files or threads, for now.
+                log.exception("An upload could not be taken.")
+                time.sleep(1)
 
 
 def _answer(caller: Any, uploaded: Callable[[], None]) -> None:
