@@ -162,7 +162,7 @@ def test_the_scheduler_is_woken_by_an_end_or_a_new_run_and_not_by_a_start(cluste
         assert summarise() != ended
 
 
-@pytest.mark.parametrize(("slots", "is_news"), [(1, True), (2, False)])
+@pytest.mark.parametrize(("slots", "is_news"), [(2, True), (3, False)])  # The run has two tasks.
 def test_celerys_word_of_a_success_wakes_the_scheduler_only_if_no_slot_was_free(cluster, slots, is_news):
     cluster.executor.parallelism = cluster.scheduler._parallelism = slots
     cluster.executor.start()
