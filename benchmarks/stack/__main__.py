@@ -21,8 +21,8 @@ def comparison(count: int) -> list[str]:
     table = ["| measure | baseline | ours | baseline / ours |", "|---|---|---|---|"]
     for name in rounds[False][0]:
         theirs, ours = ([each[name] for each in rounds[side] if name in each] for side in (True, False))
-        compared = [spread(theirs), spread(ours), f"{median(theirs) / median(ours):.2f}"] if theirs else None
-        table.append(f"| {name} | {' | '.join(compared or ['', spread(ours), ''])} |")
+        baseline_cell, ratio = (spread(theirs), f"{median(theirs) / median(ours):.2f}") if theirs else ("", "")
+        table.append(f"| {name} | {baseline_cell} | {spread(ours)} | {ratio} |")
     return table
 
 

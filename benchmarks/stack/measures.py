@@ -36,14 +36,14 @@ UNTIL_CORRECTED = """
 @contextmanager
 def deployment(baseline: bool) -> Iterator[Any]:
     with TemporaryDirectory() as folder:
-        stack = lay_out(Path(folder), baseline)
+        stack = _lay_out(Path(folder), baseline)
         try:
             yield stack
         finally:
             stack.destroy()
 
 
-def lay_out(folder: Path, baseline: bool) -> Any:
+def _lay_out(folder: Path, baseline: bool) -> Any:
     """Every sample is loaded. All but two are paused, or they would be at work during the measures."""
     stack = Deployment(folder, SAMPLE_DATA="false", METADATA_PASSWORD="benchmark")
     for file in stack.dags.glob("samples/*/*_dag.py"):

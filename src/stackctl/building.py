@@ -40,8 +40,10 @@ def build(stack: Stack, services: Sequence[str], *, refresh: bool = False) -> No
 
 def progress(log: str) -> str:
     """From what BuildKit or the older builder has printed."""
-    step, of = [("1", ""), *STEP.findall(log)][-1]
-    return f"step {step} of {of}" if of else "starting" if step else "saving the image"
+    if not (steps := STEP.findall(log)):
+        return "starting"
+    step, of = steps[-1]
+    return f"step {step} of {of}" if step else "saving the image"
 
 
 def _at_once(stack: Stack) -> int:

@@ -4,7 +4,7 @@ from typing import Any
 
 from airflow import settings
 
-PARSER_REST = 1.5  # Seconds. Airflow makes two rounds in each.
+PARSER_REST = 1.5  # Seconds. Airflow would make two rounds a second.
 
 
 def rest_the_dag_processor() -> None:

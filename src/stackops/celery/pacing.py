@@ -11,7 +11,7 @@ from stackops.airflow_compat.executor import watching_work
 
 LONGEST_WAIT = 3.0  # For what only the clock brings: schedules, retries, time-outs.
 FIRST_LOOK, SLOWEST_LOOK = 0.01, 0.3
-DOZES_AFTER, DOZING = 10, 3  # With no run under way for so long, both are so many times as long.
+DOZES_AFTER, DOZING = 10, 3  # With no run under way for so long, waits and pauses are so many times as long.
 
 
 class Pacer:

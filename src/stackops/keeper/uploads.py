@@ -77,20 +77,18 @@ def upload(view: View, files: list[Path], source: str = "", folder: str = "") ->
         targets = {file: target_of(file.name, (each.location for each in sources), source, folder) for file in files}
     except NoPlace as error:
         raise errors.Problem(f"Nothing was uploaded. {error}") from None
-    whole: dict[Target, RemoteFile] = {}
+    written: dict[Target, RemoteFile | None] = {}
     try:
         if missing := asyncio.run(_missing_on_standin(list(targets.values()))):
             raise NeedsFolders(missing)
         for _, same_store in groupby(
             sorted(files, key=lambda file: _turn(targets[file])), lambda file: _turn(targets[file])[:2]
         ):
-            written: list[str] = []
-            try:
-                asyncio.run(_write({file: targets[file] for file in same_store}, written, whole))
-            finally:
-                yield from (f"Uploaded {path}" for path in written)
+            asyncio.run(_write({file: targets[file] for file in same_store}, written))
     except (Unreachable, Denied, Absent, AirflowNotFoundException) as error:
         raise errors.Problem(f"The upload failed. {error}") from None
+    finally:
+        yield from (f"Uploaded {target.path}" for target in written)
     for target in targets.values():
         if not target.location:
             yield f"{target.path} will not load: no source that a DAG waits for has this path."
@@ -100,7 +98,7 @@ def upload(view: View, files: list[Path], source: str = "", folder: str = "") ->
         for key in (key for key, period in periods.items() if not period):
             yield f"{keys[key].path} will not load: no period of {each.dag_id} begins on {key}."
         if periods:
-            ours = [file for target, file in whole.items() if target.conn_id == each.location.conn_id]
+            ours = [file for target, file in written.items() if file and target.conn_id == each.location.conn_id]
             yield from _prospects(view, each, sorted(filter(None, periods.values())), ours)
 
 
@@ -119,16 +117,17 @@ async def _missing_on_standin(targets: list[Target]) -> list[str]:
         return sorted(tops - set(await store.names("/")))
 
 
-async def _write(targets: dict[Path, Target], written: list[str], whole: dict[Target, RemoteFile]) -> None:
+async def _write(targets: dict[Path, Target], written: dict[Target, RemoteFile | None]) -> None:
+    """Adds each to `written`, with what the store shows of it if that is the whole file."""
     first = next(iter(targets.values()))
     async with open_store(first.root, first.conn_id) as store:
         for file, target in targets.items():
             with file.open("rb") as content:
                 await store.write(target.path, content)
-            written.append(target.path)
+            written[target] = None
             with suppress(Absent, Denied):  # The server may take it away at once, or hide it.
                 if (found := await store.stat(target.path)).size == file.stat().st_size:
-                    whole[target] = found
+                    written[target] = found
 
 
 def _prospects(view: View, source: WatchedSource, periods: list[Period], whole: list[RemoteFile]) -> Iterator[str]:
