@@ -64,6 +64,21 @@ def test_it_asks_once_and_returns_only_when_downstream_has_followed(cli, pipelin
     assert cli("stale").out == "Every period is right.\n"
 
 
+def test_it_waits_for_a_correction_that_comes_between_its_end_and_the_commands_next_look(cli, pipelines):
+    add_report(pipelines)
+    cli("backfill", "report", *ONE_DAY, "--upstream")
+
+    def end_and_correct():
+        pipelines.settle()
+        pipelines.clear("orders", "2020-03-02")
+        cli.meanwhile = cli.step
+
+    cli.meanwhile = end_and_correct
+    done = cli("backfill", "report", *ONE_DAY, "--rerun")
+    assert (done.code, done.out.splitlines()[-1]) == (0, "report: 1 success")
+    assert [dag_id for dag_id, _ in pipelines.executed[2:]] == ["report", "orders", "report"]
+
+
 def test_a_failure_downstream_fails_the_command(cli, pipelines):
     add_report(pipelines)
     cli("backfill", "report", *ONE_DAY, "--upstream")

@@ -94,7 +94,7 @@ class Dags:
         name = self.backfill_of(run)
         if any(self.backfill_of(other) == name for other in under_way):
             return True
-        return (plan := self._plan(run)) is not None and plans.status(self.view, plan)["status"] == "running"
+        return (plan := self._plan(run)) is not None and plans.goes_on(self.view, plan)
 
     def _plan(self, run: RunRow) -> int | None:
         return plans.plan_of(self.view, run.dag_id, period) if (period := self._period(run)) else None

@@ -78,6 +78,7 @@ def create(view: View, order: Order, who: str) -> tuple[int, bool]:
 
 
 def status(view: View, plan_id: int, visible: Collection[str] | None = None) -> dict[str, Any]:
+    """As its periods stand now. One that was done is running again while a later correction passes through them."""
     plan = view.session.execute(GET, {"id": plan_id}).first()
     if plan is None or (visible is not None and plan.dag_id not in visible):
         raise NoSuchPlan(plan_id)
@@ -95,9 +96,15 @@ def status(view: View, plan_id: int, visible: Collection[str] | None = None) -> 
         if dag_id in plan.periods
     }
     described = plan_status.describe(view, Selection(roles, plan.paused), _or_all(view, visible))
-    if plan.outcome in ("done", "cancelled"):
+    if plan.outcome == "cancelled":
         described |= {"status": plan.outcome, "blocked_by": None}
     return described | {"id": plan_id}
+
+
+def goes_on(view: View, plan_id: int) -> bool:
+    """Whether runs of its own may still come."""
+    plan = view.session.execute(GET, {"id": plan_id}).one()
+    return plan.outcome != "done" and status(view, plan_id)["status"] == "running"
 
 
 def cancel(view: View, dag_ids: Collection[str]) -> list[str]:
