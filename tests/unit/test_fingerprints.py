@@ -272,3 +272,10 @@ def test_a_kept_fingerprint_serves_until_a_file_is_edited_added_or_deleted(take,
     assert "plugins/late.py" in take({"plugins/late.py": "x = 1"})
     (tmp_path / B).unlink()
     assert B not in take({})
+
+
+def test_a_kept_fingerprint_ends_when_a_module_appears_in_folders_that_were_not_there(take, monkeypatch):
+    monkeypatch.setattr(cache, "SETTLED_NS", 0)
+    take({DAG_FILE: "import tools.deep.late"})
+    take({"plugins/tools/deep/other.py": "x = 1"})
+    assert "plugins/tools/deep/late.py" in take({"plugins/tools/deep/late.py": "x = 1"})

@@ -34,6 +34,7 @@ def load(key: str) -> dict[str, str] | None:
 def save(key: str, found: dict[str, str], stamps: dict[str, Stamp]) -> None:
     if any(each and time.time_ns() - each[-1] < SETTLED_NS for each in stamps.values()):
         return
+    stamps = {path if was else _first_missing(path): was for path, was in stamps.items()}
     rules = {str(path): stamp(str(path)) for path in Path(__file__).parent.glob("*.py")}
     with suppress(OSError):
         target = _file(key)
@@ -41,6 +42,12 @@ def save(key: str, found: dict[str, str], stamps: dict[str, Stamp]) -> None:
         with tempfile.NamedTemporaryFile("w", dir=target.parent, delete=False) as draft:
             json.dump([found, stamps | rules], draft)
         Path(draft.name).replace(target)
+
+
+def _first_missing(path: str) -> str:
+    """Each import is looked for under some thirty names. One missing folder stands for all that would be in it."""
+    folder = str(Path(path).parent)
+    return path if folder == path or stamp(folder) else _first_missing(folder)
 
 
 def _file(key: str) -> Path:

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from stackkit.intake.reading import Column, Layout
+from stackkit.intake.reading.numbers import Numbers
 
 LONDON = ZoneInfo("Europe/London")
 
@@ -243,3 +244,14 @@ def test_hourly_period_settles_the_hour_that_comes_twice(read, refusal, hour):
     assert moment.astimezone(UTC) == start + timedelta(minutes=30)
     later = one_column("timestamp", "2011-10-30 02:00:00", period_column="value")
     assert "outside" in refusal(*later, **period).problem
+
+
+def test_once_a_price_has_shown_the_decimal_mark_only_odd_ones_are_read_one_by_one(read, monkeypatch):
+    seen, decimal = [], Numbers.decimal
+    monkeypatch.setattr(
+        Numbers, "decimal", lambda self, value, *rest: seen.append(value) or decimal(self, value, *rest)
+    )
+    prices = [f"{number}.25" for number in range(50)]
+    rows = read(*one_column("decimal", *prices, "$7.50"))
+    assert [value for (value,) in rows] == [*map(Decimal, prices), Decimal("7.5")]
+    assert seen == ["0.25", "$7.50"]

@@ -91,6 +91,8 @@ class Values:
                 problem = str(error) if isinstance(error, BadValue) else "This is out of range. Correct it."
                 line = rows.lines[cells.index(value).as_py()]
                 raise RefusedFile(problem, line=line, column=column.header, value=value) from None
+            if self._plain(column) != plain:  # That value showed the decimal mark, which makes more of them plain.
+                return self._convert(rows, column)
         if not converted:
             return cells
         return pc.replace_with_mask(distinct, odd, pa.array(converted, pa.string())).take(encoded.indices)
