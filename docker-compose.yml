@@ -306,7 +306,7 @@ services:
     <<: *airflow
     command: >-
       celery worker --queues ${WORKER_QUEUES:-default,heavy} --autoscale ${WORKER_SLOTS:-16},0
-      --without-mingle --without-gossip
+      --without-mingle --without-gossip --skip-serve-logs
     environment:
       <<: *airflow-environment
       AIRFLOW__CELERY__WORKER_CONCURRENCY: ${WORKER_SLOTS:-16}

@@ -10,12 +10,14 @@ from airflow.plugins_manager import AirflowPlugin
 SERVICE = os.environ.get("STACK_SERVICE")
 
 
-class PreloadParsers:
+class TuneTheDagProcessor:
     @hookimpl
     def on_starting(self, component: Any) -> None:
         from stackkit.airflow_compat.sensors import serialize_execution_delta
+        from stackops.airflow_compat.idling import rest_the_dag_processor
         from stackops.preload import preload_for_parsing
 
+        rest_the_dag_processor()
         serialize_execution_delta()
         preload_for_parsing()
 
@@ -27,12 +29,12 @@ class FreezeImports:
         gc.freeze()
 
 
-class RestWhenIdle:
+class RestTheTriggerer:
     @hookimpl
     def on_starting(self, component: Any) -> None:
-        from stackops.airflow_compat import idling
+        from stackops.airflow_compat.idling import rest_the_triggerer
 
-        (idling.rest_the_triggerer if SERVICE == "triggerer" else idling.rest_the_dag_processor)()
+        rest_the_triggerer()
 
 
 class StackopsPlugin(AirflowPlugin):
@@ -60,8 +62,8 @@ class StackopsPlugin(AirflowPlugin):
             }
         ]
     elif SERVICE == "dag-processor":
-        listeners = [PreloadParsers(), RestWhenIdle()]
+        listeners = [TuneTheDagProcessor()]
     elif SERVICE == "triggerer":
-        listeners = [FreezeImports(), RestWhenIdle()]
+        listeners = [FreezeImports(), RestTheTriggerer()]
     elif SERVICE == "scheduler":
         listeners = [FreezeImports()]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stackctl import docker
+from stackctl import docker, images
 from support.waiting import wait_until
 
 
@@ -13,6 +13,27 @@ def test_each_task_gets_a_fresh_process(stack):
 def slot_processes(stack):
     listed = stack.exec("airflow-worker", "ps", "-eo", "args").stdout
     return listed.count("ForkPoolWorker") + listed.count("airflow supervisor")
+
+
+@pytest.mark.long
+def test_a_running_tasks_log_shows_although_the_worker_has_no_log_server(stack):
+    run = stack.trigger("fills_a_worker")
+    try:
+        wait_until(lambda: "Filling up the DagBag" in stack.log("fills_a_worker", run, "hold0"), "the log")
+        assert stack.task_states("fills_a_worker", run)["hold0"] == "running"
+        assert "Could not read" not in stack.log("fills_a_worker", run, "hold0")
+    finally:
+        stack.api.patch(f"/dags/fills_a_worker/dagRuns/{run}", {"state": "failed"})
+    wait_until(lambda: slot_processes(stack) == 0, "the processes to end")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("bundles", "interval"), [("", "0"), ("[]", "unset")])
+def test_old_versions_are_cleaned_up_only_where_there_are_bundles(stack, bundles, interval):
+    given = f"--env=AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST={bundles}"
+    show = "echo ${AIRFLOW__DAG_PROCESSOR__STALE_BUNDLE_CLEANUP_INTERVAL:-unset}"
+    done = docker.run("run", "--rm", given, images.name(stack.control, "airflow"), "sh", "-c", show)
+    assert done.stdout.strip() == interval
 
 
 @pytest.mark.long

@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 import redis
 
@@ -44,6 +45,10 @@ class StackCeleryExecutor(OpenCeleryExecutor):
     def wait_for_work(self) -> None:
         with suppress(redis.RedisError):  # `heartbeat` says so, and waits.
             self._pacer.wait(in_flight=len(self.running), has_news=self.has_news)
+
+    def get_task_log(self, ti: Any, try_number: int) -> tuple[list[str], list[str]]:
+        """Once it has this answer, the API server does not ask the worker, which has no log server."""
+        return ["The task is running, and its log is read from the logs volume."], []
 
     def _report_dead_workers(self) -> None:
         """To the keeper, which has no login for Redis."""

@@ -8,6 +8,7 @@ from celery import signals
 
 from stackops import liveness
 from stackops.celery import commits
+from stackops.celery.huge_pages import use_huge_pages
 from stackops.celery.watch import Watch
 from stackops.preload import preload_for_tasks
 
@@ -22,6 +23,7 @@ def use_our_slots(conf: Any, **_: Any) -> None:
 def preload(**_: Any) -> None:
     commits.keep_tasks_to_one()  # First, since Celery goes on after an error here.
     preload_for_tasks()
+    use_huge_pages()
 
 
 @signals.worker_process_init.connect
