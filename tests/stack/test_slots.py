@@ -2,7 +2,7 @@
 
 import pytest
 
-from stackctl import docker, images
+from stackctl import docker
 from support.waiting import wait_until
 
 
@@ -28,12 +28,10 @@ def test_a_running_tasks_log_shows_although_the_worker_has_no_log_server(stack):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("bundles", "interval"), [("", "0"), ("[]", "unset")])
-def test_old_versions_are_cleaned_up_only_where_there_are_bundles(stack, bundles, interval):
-    given = f"--env=AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST={bundles}"
-    show = "echo ${AIRFLOW__DAG_PROCESSOR__STALE_BUNDLE_CLEANUP_INTERVAL:-unset}"
-    done = docker.run("run", "--rm", given, images.name(stack.control, "airflow"), "sh", "-c", show)
-    assert done.stdout.strip() == interval
+def test_an_idle_worker_is_one_process(stack):
+    wait_until(lambda: slot_processes(stack) == 0, "the processes to end")
+    children = stack.exec("airflow-worker", "sh", "-c", "pgrep --count --parent $(cat /tmp/service.pid); true")
+    assert children.stdout.strip() == "0"
 
 
 @pytest.mark.long

@@ -7,6 +7,7 @@ from typing import Any
 from celery import signals
 
 from stackops import liveness
+from stackops.airflow_compat import bundle_cleaner
 from stackops.celery import commits
 from stackops.celery.huge_pages import use_huge_pages
 from stackops.celery.watch import Watch
@@ -23,6 +24,7 @@ def use_our_slots(conf: Any, **_: Any) -> None:
 def preload(**_: Any) -> None:
     commits.keep_tasks_to_one()  # First, since Celery goes on after an error here.
     preload_for_tasks()
+    bundle_cleaner.end_if_needless()
     use_huge_pages()
 
 
