@@ -28,16 +28,15 @@ INTERRUPT_SECONDS = 20
 
 
 @contextmanager
-def turn(stack: Stack, *, shared: bool = False) -> Iterator[None]:
-    """A run and a twin write to the same tables, so one waits for the other."""
-    kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+def turn(stack: Stack) -> Iterator[None]:
+    """Runs and twins write to the same tables, so each waits for the others."""
     scripts = os.open(stack.root / "scripts", os.O_RDONLY)  # Any folder will do but that of `Stack.lock`.
     try:
         try:
-            fcntl.flock(scripts, kind | fcntl.LOCK_NB)
+            fcntl.flock(scripts, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             _say("Waiting for the `stack run`, `test` or `verify` that is using the scratch warehouse")
-            fcntl.flock(scripts, kind)
+            fcntl.flock(scripts, fcntl.LOCK_EX)
         yield
     finally:
         os.close(scripts)

@@ -5,9 +5,12 @@ import json
 from datetime import timedelta
 
 import pytest
+from sqlalchemy import text
+from sqlalchemy.exc import OperationalError
 
 import stackkit
 from stackctl.backfill.progress import Progress
+from stackops.airflow_compat import run_control
 from support.cli_on_pipelines import Cli
 from support.pipelines import quiet_dag, work
 
@@ -77,6 +80,29 @@ def test_it_waits_for_a_correction_that_comes_between_its_end_and_the_commands_n
     done = cli("backfill", "report", *ONE_DAY, "--rerun")
     assert (done.code, done.out.splitlines()[-1]) == (0, "report: 1 success")
     assert [dag_id for dag_id, _ in pipelines.executed[2:]] == ["report", "orders", "report"]
+
+
+def test_the_same_order_from_elsewhere_does_not_cancel_one_that_has_just_ended(cli, pipelines):
+    def end_and_order_again():
+        pipelines.keep()
+        pipelines.work()
+        order = {"dag_id": "orders", "first": "2020-03-02", "last": "2020-03-02"}
+        assert not cli.api.post("/plans", order, prefix="/stackkit")["attached"]
+
+    cli.meanwhile = end_and_order_again
+    assert cli("backfill", "orders", *ONE_DAY).code == 0
+
+
+def test_a_deadlock_that_the_keeper_loses_does_not_block_it(cli, pipelines, monkeypatch):
+    def lose_one():
+        deadlock = text("DO $$ BEGIN RAISE deadlock_detected; END $$")
+        with monkeypatch.context() as patch, pytest.raises(OperationalError):
+            patch.setattr(run_control, "lock_run", lambda session, *_: session.execute(deadlock))
+            pipelines.keep()
+        cli.meanwhile = cli.step
+
+    cli.meanwhile = lose_one
+    assert cli("backfill", "orders", *ONE_DAY).code == 0
 
 
 def test_a_failure_downstream_fails_the_command(cli, pipelines):
@@ -244,7 +270,7 @@ def test_bad_arguments_are_refused_before_anything_is_asked(cli):
         (("--stale", "--from", "2020-03-01"), "give both --from and --to"),
         ((*ONE_DAY, "--stale", "--rerun"), "not allowed with"),
         (("--cancel", "--dry-run"), "cannot be combined"),
-        *(((*ONE_DAY, "--conf", text), "is not a JSON object") for text in ("[1]", "{a: 1}", '{"a": NaN}')),
+        *(((*ONE_DAY, "--conf", conf), "is not a JSON object") for conf in ("[1]", "{a: 1}", '{"a": NaN}')),
     ]:
         refused = cli("backfill", "orders", *options)
         assert (refused.code, words in refused.err) == (2, True), refused

@@ -40,7 +40,7 @@ def run(args: argparse.Namespace, stack: Stack) -> int:
     _write_junit(args, [Result(args.dag_id, "verify", Outcome.FAILED, "It did not finish.")])
     results: list[Result] = []
     try:
-        with redirect_stdout(sys.stderr if args.json else sys.stdout), scratch.turn(stack, shared=True):
+        with redirect_stdout(sys.stderr if args.json else sys.stdout), scratch.turn(stack):
             _verify(args, stack, results)
     except Problem as problem:
         _report(args, [*results, Result(args.dag_id, "verify", Outcome.FAILED, str(problem))])

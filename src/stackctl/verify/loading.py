@@ -61,6 +61,8 @@ def _last_parse(api: Api, twin: str) -> dict[str, Any]:
     dag = api.get(dag_path(twin))
     errors = api.all("/importErrors", "import_errors") if dag["has_import_errors"] else []
     own = [error for error in errors if error["filename"] == dag["relative_fileloc"]]
+    if dag["has_import_errors"] and not own:  # The mended file was parsed between the two requests.
+        dag = api.get(dag_path(twin))
     return {"time": dag["last_parsed_time"], "gone": dag["is_stale"], "errors": own}
 
 

@@ -9,6 +9,8 @@ from stackops.pipelines.view import View
 
 log = logging.getLogger(__name__)
 
+DEADLOCK = "40P01"
+
 
 @contextmanager
 def each_dag(view: View, dag_id: str, topic: str) -> Iterator[None]:
@@ -19,6 +21,8 @@ def each_dag(view: View, dag_id: str, topic: str) -> Iterator[None]:
         view.session.commit()
     except Exception as error:
         view.session.rollback()
+        if getattr(getattr(error, "orig", None), "pgcode", None) == DEADLOCK:
+            raise  # It only met somebody else's change, and the next round comes soon.
         log.exception("The keeper failed at %s for %s.", topic, dag_id)
         reason = f"The keeper failed at {topic}: {(str(error) or type(error).__name__).splitlines()[0]}"
         notes.set_problem(view, dag_id, topic, reason)

@@ -55,9 +55,10 @@ def create(view: View, order: Order, who: str) -> tuple[int, bool]:
     ordered = json.dumps(asdict(order), default=str)
     view.session.execute(ONE_AT_A_TIME)
     for same in view.session.scalars(SAME, {"ordered": ordered}).all():
-        if status(view, same)["status"] == "running":
+        if (found := status(view, same)["status"]) == "running":
             return same, True
-        _end(view, same, "cancelled")  # It was blocked. The new plan tries its failed periods again.
+        # The new plan tries the failed periods of a blocked one again.
+        _end(view, same, "done" if found == "done" else "cancelled")
         view = View(view.session)
     selection = _checked(view, order)
     periods = {

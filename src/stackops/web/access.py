@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from airflow.configuration import conf
 from fastapi import Depends, Header, HTTPException
+from sqlalchemy.orm import Session
 
 from stackops.airflow_compat import logins
 from stackops.airflow_compat.logins import GetUserDep
@@ -13,11 +14,15 @@ from stackops.airflow_compat.sessions import new_session
 from stackops.pipelines.view import View
 
 
+def one_moment(session: Session) -> View:
+    """Or a day that the keeper clears meanwhile could look both finished and up to date. It begins a transaction."""
+    session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
+    return View(session)
+
+
 def _snapshot() -> Iterator[View]:
-    # One moment, or a day that the keeper clears meanwhile could look both finished and up to date.
     with new_session() as session:
-        session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
-        yield View(session)
+        yield one_moment(session)
 
 
 def _writing_view() -> Iterator[View]:

@@ -128,7 +128,8 @@ def create(order: Order, user: GetUserDep, visible: VisibleDags, view: WritingVi
         access.require_may_edit(user, visible, [order.dag_id])
         access.require_may_start(user, visible, plans.preview(view, order))
         plan_id, attached = plans.create(view, order, user.get_name())
-    return plans.status(View(view.session), plan_id, visible) | {"attached": attached}
+    view.session.commit()
+    return plans.status(access.one_moment(view.session), plan_id, visible) | {"attached": attached}
 
 
 @router.get("/plans/{plan_id}")
