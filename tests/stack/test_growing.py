@@ -76,7 +76,7 @@ def grown(stack):
     ports = {name: str(free_port()) for name in ("TLS_PORT", "PROMETHEUS_PORT", "GATEWAY_PORT")}
     try:
         stack.write_settings(before | ports | {"COMPOSE_PROFILES": "tls,metrics,gateway"})
-        stack.compose("build", "proxy")
+        stack.compose("build", "proxy", "prometheus", "gateway")
         stack.cli("up", "--no-build", timeout=1800)
         yield stack
     finally:
@@ -202,7 +202,7 @@ class TestProfiles:
             cleanup.callback(docker.run, "network", "disconnect", link, gateway)
             cleanup.callback(remote.compose, "down", "--volumes", "--timeout=0", check=False)
 
-            other.cli("join", invitation, "--no-build")
+            other.cli("join", invitation)
             task = ("on_remote_worker", grown.trigger("on_remote_worker"), "use_the_stack")
             grown.wait_for_task(*task, "running")
             wait_until(lambda: "The drop has sales: True" in grown.log(*task), lambda: grown.log(*task))
