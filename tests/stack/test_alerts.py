@@ -23,7 +23,7 @@ def all_delivered(stack, *dag_ids):
     left = f"""
         SELECT dag_id FROM dag_run LEFT JOIN stackkit.reported_runs USING (dag_id, run_id)
         WHERE dag_id IN ({names}) AND state = 'failed' AND ended_at IS DISTINCT FROM end_date
-        UNION ALL SELECT dag_id FROM stackkit.alerts
+        UNION ALL SELECT subject FROM stackkit.alerts
         WHERE (dag_id IN ({names}) OR split_part(subject, ' ', 1) IN ({names}))
         AND (NOT released OR id IN (SELECT alert_id FROM stackkit.alert_outbox))
     """
